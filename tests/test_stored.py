@@ -1,0 +1,85 @@
+"""What users stored with a release opens whole, and the names that its manual shows still work."""
+
+import json
+import pkgutil
+import re
+import shutil
+from pathlib import Path
+
+import ccxt
+import pandas as pd
+import pytest
+
+import btdqn
+from btdqn.studies.paper import read_paper
+from tests.feeds.fastclock import FastClock
+from tests.feeds.standins import Exchange
+
+ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests" / "stored" / "0.1.0"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("engine", ["backtest", "simulate"])
+@pytest.mark.parametrize("name", EXPECTED["agents"])
+def test_a_stored_agent_ends_at_its_stated_value(name, engine):
+    expected = EXPECTED["agents"][name]
+    market = btdqn.read_market(*(STORED / f"{asset}.csv" for asset in expected["assets"]))
+    result = getattr(btdqn, engine)(STORED / "agents" / f"{name}.safetensors", market, fee=0.001, slippage=0)
+    assert result.equity.iloc[-1] == pytest.approx(expected["final_value"], rel=1e-9)
+    assert len(result.fills) == expected["fills"]
+
+
+@pytest.mark.parametrize("folder", ["run", "study", "paper"])
+def test_a_stored_run_loads_and_its_report_is_rebuilt(folder, tmp_path):
+    result = btdqn.load_run(STORED / folder)
+    assert result.equity.iloc[-1] == pytest.approx(result.summary["agent"]["final_value"])
+    assert result.trades["profit"].tolist() == pytest.approx(pd.read_csv(STORED / folder / "trades.csv")["profit"])
+    assert result.agent.settings.task == "single"
+    assert "Sharpe ratio" in btdqn.write_report(result, tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_stored_run_keeps_its_return():
+    assert btdqn.load_run(STORED / "run").summary["agent"]["total_return"] == EXPECTED["run"]
+
+
+def test_a_stored_study_resumes(tmp_path):
+    folder = shutil.copytree(STORED / "study", tmp_path / "study")
+    before = btdqn.load_run(folder).summary["tuning"]["table"]
+    table = btdqn.tune(STORED / "A.csv", folder, trials=4, workers=1).summary["tuning"]["table"]
+    assert (table[:3], len(table)) == (before, 4)
+
+
+def test_a_stored_journal_loads():
+    result = read_paper(STORED / "paper")
+    assert result.equity.iloc[-1] == EXPECTED["paper"]["final_value"]
+    assert len(result.fills) == EXPECTED["paper"]["fills"]
+
+
+def test_a_stored_paper_run_goes_on(tmp_path, monkeypatch):
+    folder, bars = shutil.copytree(STORED / "paper", tmp_path / "paper"), btdqn.read_bars(STORED / "A.csv")
+    before = read_paper(folder).equity
+    until = before.index[-1] + pd.Timedelta(hours=5)
+    FastClock(monkeypatch, until + pd.Timedelta(minutes=80))
+    with Exchange("binance", bars) as exchange:
+        clients = {"binance": exchange.client()}
+        result = btdqn.paper(folder / "agent.safetensors", "binance:BTC/USDT", folder, until=until, clients=clients)
+    assert result.equity.iloc[:-5].tolist() == before.tolist()
+
+
+def test_a_stored_cache_is_used(tmp_path, monkeypatch):
+    monkeypatch.setenv("BTDQN_CACHE", str(shutil.copytree(STORED / "cache", tmp_path / "cache")))
+    with Exchange("binance", btdqn.read_bars(STORED / "A.csv")) as exchange:
+        monkeypatch.setattr(ccxt, "binance", exchange.client)
+        bars = btdqn.feeds.fetch("binance:BTC/USDT", interval="1h", start="2024-01-01", end="2024-01-20")
+    assert (len(bars), bars["close"].iloc[-1]) == (EXPECTED["cache"]["bars"], EXPECTED["cache"]["last_close"])
+    assert exchange.asked == []
+
+
+def test_every_name_in_the_manual_can_be_imported():
+    manual = "".join(page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    names = set(re.findall(r"(?<![\w/])btdqn(?:\.[A-Za-z_]+)+", manual))
+    names |= {".".join(parts) for parts in re.findall(r"from (btdqn[\w.]*) import (\w+)", manual)}
+    released = {"btdqn.feeds.live.live_feeds", "btdqn.studies.cluster.connect", "btdqn.studies.paper.read_paper"}
+    assert released < names
+    assert all(pkgutil.resolve_name(name) for name in names)
