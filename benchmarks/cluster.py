@@ -6,8 +6,8 @@ from functools import partial
 
 import btdqn
 from btdqn.studies.cluster import connect
-from btdqn.studies.search import WAVE
 from btdqn.studies.tuning import tune
+from btdqn.studies.tuning.search import WAVE
 from btdqn.studies.workers import Workers
 from tests.studies.dask_processes import dask_processes
 

@@ -10,8 +10,8 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import btdqn
-from btdqn.rl_core.features import View, trend
-from btdqn.rl_core.tasks import make_rules, make_task
+from btdqn.rl_core.market.features import View, trend
+from btdqn.rl_core.trading.tasks import make_rules, make_task
 from btdqn.strategies.baselines import Follower
 from btdqn.studies.engines import Costs, run_cerebro
 from btdqn.studies.market import Market

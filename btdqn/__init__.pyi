@@ -26,7 +26,7 @@ from .studies.result import Result as Result
 from .studies.runs import load_run as load_run
 from .studies.training import train as train
 from .studies.tuning import tune as tune
-from .studies.walking import run as run
-from .studies.walking import walk_forward as walk_forward
+from .studies.walk_forward import run as run
+from .studies.walk_forward import walk_forward as walk_forward
 
 __version__: str

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 import btdqn
-from btdqn.rl_core.policy import Blend
+from btdqn.rl_core.dqn.policy import Blend
 
 # Barely trained and blind to fees, so it trades often.
 BUSY = {"min_evidence": None, "train_fee": 0.0, "gamma": 0.0, "window": 20}

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 import btdqn
 from btdqn.cli import main
-from btdqn.rl_core.learner import Learner
+from btdqn.rl_core.dqn.learner import Learner
 from tests.markets import gappy
 
 QUICK = "--set updates=2 --set episodes=2 --set min_evidence=none"

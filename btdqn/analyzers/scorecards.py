@@ -9,11 +9,11 @@ import pandas as pd
 
 from btdqn.analyzers.benchmark import buy_and_hold
 from btdqn.analyzers.ledger import Ledger
+from btdqn.analyzers.metrics import bar_returns, performance
 from btdqn.analyzers.periods import periods_per_year
-from btdqn.analyzers.ratios import bar_returns, performance
 from btdqn.analyzers.samples import check_count
+from btdqn.analyzers.significance.verdict import compare
 from btdqn.analyzers.trades import round_trips, trade_statistics
-from btdqn.analyzers.verdict import compare
 
 QUOTE = ["bar", "open", "high", "close"]
 MILLISECOND = 1e-3 / 86_400  # in Backtrader's float days

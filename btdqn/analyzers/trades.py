@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from btdqn.analyzers.ratios import bars_of
+from btdqn.analyzers.metrics import bars_of
 from btdqn.errors import DataError
 
 DUST = 1e-9  # a holding this small beside the fill that left it is rounding error

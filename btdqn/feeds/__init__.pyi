@@ -2,11 +2,11 @@ from . import synthetic as synthetic
 from .alignment import align as align
 from .arrayfeed import ArrayFeed as ArrayFeed
 from .arrayfeed import make_feed as make_feed
-from .checks import check as check
 from .clock import bar_size as bar_size
 from .clock import parse_interval as parse_interval
 from .clock import size_name as size_name
 from .clock import to_nanoseconds as to_nanoseconds
+from .quality import check as check
 from .sources import as_market as as_market
 from .sources import fetch as fetch
 from .sources import read_bars as read_bars

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DownloadError, SettingsError
-from btdqn.feeds import exchange
 from btdqn.feeds.arrayfeed import timeframe_of
 from btdqn.feeds.clock import UNIX_DAY, parse_interval
-from btdqn.feeds.downloads import source_timeframe
 from btdqn.feeds.options import Options
+from btdqn.feeds.remote import exchange
+from btdqn.feeds.remote.downloads import source_timeframe
+from btdqn.feeds.remote.retries import ATTEMPTS
 from btdqn.feeds.resampling import bar_starts, joined
-from btdqn.feeds.retries import ATTEMPTS
 from btdqn.feeds.vocabulary import COLUMNS, PRICES
 
 Row = tuple[int, Sequence[Sequence[float]]]  # the time in Unix milliseconds, and each source's COLUMNS

@@ -12,11 +12,11 @@ import pandas as pd
 
 from btdqn.errors import DataError, DownloadError
 from btdqn.feeds.clock import time_name
-from btdqn.feeds.files import read_file
+from btdqn.feeds.files.cells import from_frame
+from btdqn.feeds.files.formats import read_file
+from btdqn.feeds.files.reader import read_table
+from btdqn.feeds.files.validation import check_prices
 from btdqn.feeds.options import Options, Progress
-from btdqn.feeds.prices import check_prices
-from btdqn.feeds.reader import read_table
-from btdqn.feeds.table import from_frame
 from btdqn.feeds.vocabulary import COLUMNS, meaning
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
@@ -119,7 +119,7 @@ def _for_clean_bars(options: Options) -> Options:
 
 
 def _download(venue: str, symbol: str, options: Options, client: Any) -> pd.DataFrame:
-    from btdqn.feeds.downloads import download
+    from btdqn.feeds.remote.downloads import download
 
     options = replace(_for_clean_bars(options), interval=options.interval or "1d")
     frame, notes = download(venue.lower(), symbol.strip(), options, client)

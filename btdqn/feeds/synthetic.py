@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError
-from btdqn.rl_core.prices import FIELDS, Prices
+from btdqn.rl_core.market.prices import FIELDS, Prices
 from btdqn.settings import suggestion
 
 PREFIX = "synthetic:"

@@ -14,14 +14,14 @@ import safetensors.torch
 import torch
 
 from btdqn.errors import BtdqnError, StorageError
-from btdqn.rl_core.assets import asset_key
 from btdqn.rl_core.defaults import with_task
-from btdqn.rl_core.evidence import Evidence
-from btdqn.rl_core.inputs import Fit, Inputs, warm_up
-from btdqn.rl_core.network import Network, one_thread
-from btdqn.rl_core.policy import Blend, Policy
-from btdqn.rl_core.prices import DAY, FIELDS, Prices
-from btdqn.rl_core.tasks import Rules, make_rules, make_task
+from btdqn.rl_core.dqn.network import Network, one_thread
+from btdqn.rl_core.dqn.policy import Blend, Policy
+from btdqn.rl_core.evidence.out_of_fold import Evidence
+from btdqn.rl_core.market.assets import asset_key
+from btdqn.rl_core.market.inputs import Inputs, Preprocessing, warm_up
+from btdqn.rl_core.market.prices import DAY, FIELDS, Prices
+from btdqn.rl_core.trading.tasks import Rules, make_rules, make_task
 from btdqn.settings import Settings
 from btdqn.storage import check_format, replacing
 
@@ -35,7 +35,7 @@ class Agent:
     bar_seconds: float
     made_up: bool  # last trained on a made-up market, so every real asset is another asset
     seen: tuple[tuple[int, int], ...]  # first and last time, in Unix nanoseconds, of each span it learned from
-    fit: Fit
+    fit: Preprocessing
     unit: float  # the size of a reward in training
     cuts: list[list[int]]  # which members left out which bars
     evidence: Evidence | None
@@ -132,7 +132,7 @@ class Agent:
         """The agent for other assets, with its scalers and hedge fitted on the bars up to its first decision."""
         if not self.is_fitted:
             return self
-        fit = Fit.measure(leading[-self.settings.refit_bars :], self.settings)
+        fit = Preprocessing.measure(leading[-self.settings.refit_bars :], self.settings)
         return replace(self, fit=replace(fit, gap=max(fit.gap, self.fit.gap), reverts=self.fit.reverts))
 
     def rules(self, fee: float, slippage: float) -> Rules:
@@ -198,7 +198,7 @@ class Agent:
             check_format(about.pop("format", None), FORMAT, name)
             about |= {
                 "settings": Settings(**about["settings"]),
-                "fit": Fit(**about["fit"]),
+                "fit": Preprocessing(**about["fit"]),
                 "blend": Blend(**about["blend"]),
                 "evidence": about["evidence"] and Evidence(**about["evidence"]),
                 "seen": tuple(map(tuple, about["seen"])),

@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from btdqn.errors import DataError, SettingsError
-from btdqn.rl_core.features import FEATURES
-from btdqn.rl_core.inputs import warm_up
-from btdqn.rl_core.prices import FIELDS
-from btdqn.rl_core.tasks import TASKS
+from btdqn.rl_core.market.features import FEATURES
+from btdqn.rl_core.market.inputs import warm_up
+from btdqn.rl_core.market.prices import FIELDS
+from btdqn.rl_core.trading.tasks import TASKS
 from btdqn.settings import SEQUENCE_ENCODERS, Settings, suggestion
 
 FEWEST_STEPS = 40  # bars to learn from, after the warm-up

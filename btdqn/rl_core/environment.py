@@ -5,12 +5,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from btdqn.rl_core.account import HALTED, equity_of, new_accounts, units_of
-from btdqn.rl_core.inputs import Fit, Inputs
+from btdqn.rl_core.market.inputs import Inputs, Preprocessing
+from btdqn.rl_core.market.prices import Prices
 from btdqn.rl_core.paths import Draw, lay_out
-from btdqn.rl_core.prices import Prices
-from btdqn.rl_core.simulator import Simulator
-from btdqn.rl_core.tasks import make_rules, make_task, training_fee
+from btdqn.rl_core.trading.account import HALTED, equity_of, new_accounts, units_of
+from btdqn.rl_core.trading.simulator import Simulator
+from btdqn.rl_core.trading.tasks import make_rules, make_task, training_fee
 from btdqn.settings import Settings
 
 
@@ -23,7 +23,7 @@ class TradingEnv(gym.Env[np.ndarray, int]):
     def __init__(self, source: Prices | Draw, settings: Settings) -> None:
         self.source = source
         self.settings, prices, _, joins = lay_out(source, settings, np.random.default_rng(settings.seed))
-        self.fit = Fit.measure(prices, self.settings, joins)
+        self.fit = Preprocessing.measure(prices, self.settings, joins)
         task = make_task(self.settings, prices.names, self.fit.hedge)
         self.rules = make_rules(self.settings, task, self.fit.gap, training_fee(settings), settings.slippage)
         self.actions = list(task.actions)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from btdqn.rl_core.defaults import with_schedule
-from btdqn.rl_core.inputs import warm_up
-from btdqn.rl_core.prices import Prices
+from btdqn.rl_core.market.inputs import warm_up
+from btdqn.rl_core.market.prices import Prices
 from btdqn.settings import Settings
 
 Draw = Callable[[np.random.Generator, int, int], Prices]  # (rng, paths, bars): that many paths, one after another

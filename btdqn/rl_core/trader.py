@@ -2,14 +2,25 @@
 
 import numpy as np
 
-from btdqn.rl_core.account import AGE, ASSETS, CASH, FALLBACK, TARGET, compiled, equity_of, forced_out, plan, review
 from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.choices import appraise, expose, menu
-from btdqn.rl_core.inputs import Inputs
-from btdqn.rl_core.network import one_thread
-from btdqn.rl_core.prices import Prices
-from btdqn.rl_core.simulator import scratch
-from btdqn.rl_core.tasks import Rules
+from btdqn.rl_core.dqn.network import one_thread
+from btdqn.rl_core.market.inputs import Inputs
+from btdqn.rl_core.market.prices import Prices
+from btdqn.rl_core.trading.account import (
+    AGE,
+    ASSETS,
+    CASH,
+    FALLBACK,
+    TARGET,
+    compiled,
+    equity_of,
+    forced_out,
+    plan,
+    review,
+)
+from btdqn.rl_core.trading.afterstates import appraise, expose, menu
+from btdqn.rl_core.trading.simulator import scratch
+from btdqn.rl_core.trading.tasks import Rules
 
 
 @compiled

@@ -9,22 +9,22 @@ import numpy as np
 import torch
 
 from btdqn.errors import SettingsError
-from btdqn.rl_core.account import ASSETS, CASH, new_accounts, units_of
 from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.assets import match_assets
-from btdqn.rl_core.calibration import calibrated_blend, plain_blend
-from btdqn.rl_core.evidence import Evidence
-from btdqn.rl_core.folds import extend_folds, who_studies
-from btdqn.rl_core.inputs import Fit, Inputs
-from btdqn.rl_core.learner import Learner
-from btdqn.rl_core.lesson import Lesson
-from btdqn.rl_core.network import Network, one_thread
+from btdqn.rl_core.dqn.learner import Learner
+from btdqn.rl_core.dqn.network import Network, one_thread
+from btdqn.rl_core.dqn.policy import Blend, Policy
+from btdqn.rl_core.dqn.replay import PrioritizedReplay, Replay
+from btdqn.rl_core.dqn.training_set import TrainingSet
+from btdqn.rl_core.evidence.calibration import calibrated_blend, plain_blend
+from btdqn.rl_core.evidence.folds import extend_folds, who_studies
+from btdqn.rl_core.evidence.out_of_fold import Evidence
+from btdqn.rl_core.market.assets import match_assets
+from btdqn.rl_core.market.inputs import Inputs, Preprocessing
+from btdqn.rl_core.market.prices import OPEN, Prices
 from btdqn.rl_core.paths import Draw, lay_out
-from btdqn.rl_core.policy import Blend, Policy
-from btdqn.rl_core.prices import OPEN, Prices
-from btdqn.rl_core.replay import PrioritizedReplay, Replay
-from btdqn.rl_core.simulator import GREEDY, NO_ACTION, Simulator
-from btdqn.rl_core.tasks import REWARDS, make_rules, make_task, training_fee
+from btdqn.rl_core.trading.account import ASSETS, CASH, new_accounts, units_of
+from btdqn.rl_core.trading.simulator import GREEDY, NO_ACTION, Simulator
+from btdqn.rl_core.trading.tasks import REWARDS, make_rules, make_task, training_fee
 from btdqn.settings import Settings
 
 Progress = Callable[[int, int], object]  # (done, total)
@@ -66,7 +66,7 @@ class Training:
                 tuple(prices.names[i] for i in order), prices.times, prices.bars[:, :, order].copy(), prices.columns
             )
         refit = earlier is not None and earlier.is_other(prices.names)
-        self.fit = Fit.measure(prices, settings, joins)
+        self.fit = Preprocessing.measure(prices, settings, joins)
         if earlier and not refit:
             self.fit = replace(earlier.fit, gap=self.fit.gap)
         task = make_task(settings, prices.names, self.fit.hedge)
@@ -86,7 +86,7 @@ class Training:
         if settings.head == "cost":
             units[self.inputs.first :] = np.maximum(self.inputs.mean_volatility, 0.3 * units[0])
         half_life = math.inf if self.drawn else settings.half_life or math.inf
-        self.lesson = Lesson(self.simulator, self.inputs, self.paths, studies, units, half_life)
+        self.lesson = TrainingSet(self.simulator, self.inputs, self.paths, studies, units, half_life)
         blend = plain_blend(settings, self.lesson) if settings.calibrate else Blend([1.0], [])
         self.policy = Policy(network, settings, self.fit, blend)
 

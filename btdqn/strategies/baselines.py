@@ -9,12 +9,12 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 
-from btdqn.rl_core.account import TARGET, plan
-from btdqn.rl_core.simulator import scratch
-from btdqn.rl_core.tasks import FLAT
 from btdqn.rl_core.trader import settle
+from btdqn.rl_core.trading.account import TARGET, plan
+from btdqn.rl_core.trading.simulator import scratch
+from btdqn.rl_core.trading.tasks import FLAT
 from btdqn.settings import Settings
-from btdqn.strategies.desk import Desk
+from btdqn.strategies.order_manager import OrderManager
 
 LONG, SHORT = 1, 2  # holdings of `single` and `pairs`
 
@@ -58,7 +58,7 @@ class Follower(bt.Strategy):
     params = (("rules", None), ("holdings", None))
 
     def start(self) -> None:
-        self._desk, self._holdings = Desk(self, self.datas), iter(self.p.holdings.tolist())
+        self._desk, self._holdings = OrderManager(self, self.datas), iter(self.p.holdings.tolist())
         self._rules = self.p.rules._replace(moves=np.arange(len(self.p.rules.weights))[:, None], piecemeal=False)
         self._ticket, self._last = scratch(self._rules)[0], FLAT
 

@@ -12,15 +12,15 @@ import pandas as pd
 
 from btdqn.errors import BtdqnWarning, SettingsError
 from btdqn.feeds.clock import bar_size, size_name
-from btdqn.rl_core.account import HOLDING, TARGET
 from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.assets import match_assets
-from btdqn.rl_core.prices import Prices
+from btdqn.rl_core.market.assets import match_assets
+from btdqn.rl_core.market.prices import Prices
 from btdqn.rl_core.trader import Trader, settle
+from btdqn.rl_core.trading.account import HOLDING, TARGET
 from btdqn.settings import suggestion
-from btdqn.strategies.desk import Desk
+from btdqn.strategies.bar_buffer import open_buffer
+from btdqn.strategies.order_manager import OrderManager
 from btdqn.strategies.schedule import as_schedule
-from btdqn.strategies.tape import open_tape
 
 BLOCK = 8192  # preloaded bars encoded at once
 SIZE_BARS = 20  # from which the bar size is read
@@ -101,8 +101,8 @@ class DQNStrategy(bt.Strategy):
         self._starts = [start for start, _ in self.schedule]
         self._others = [agent.is_other([feed._name for feed in feeds]) for _, agent in self.schedule]
         self._warm_ups = [agent.warm_up(other) for (_, agent), other in zip(self.schedule, self._others, strict=True)]
-        self._desk, self._fraction = Desk(self, feeds), float(fraction)
-        self._tape = open_tape(feeds, self._names, first.settings.columns, max(*self._warm_ups, SIZE_BARS) + delay)
+        self._desk, self._fraction = OrderManager(self, feeds), float(fraction)
+        self._tape = open_buffer(feeds, self._names, first.settings.columns, max(*self._warm_ups, SIZE_BARS) + delay)
         self._turn, self._block, self._until = -1, 0, 0
         self._said: set[str] = set()
         if self.p.feeds is None and len(self.datas) > 1 and self._others[0] and not first.made_up:

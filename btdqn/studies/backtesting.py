@@ -14,10 +14,10 @@ from btdqn.rl_core.agent import Agent
 from btdqn.strategies.dqn import bar_size_complaint
 from btdqn.strategies.schedule import AgentLike, as_agent
 from btdqn.studies import checks
-from btdqn.studies.engines import Costs, Record, Turns, through_backtrader, through_simulator
+from btdqn.studies.engines import Costs, Record, Schedule, through_backtrader, through_simulator
 from btdqn.studies.market import Data, Market
 from btdqn.studies.result import UNSEEN, Result
-from btdqn.studies.scrutiny import scrutinise
+from btdqn.studies.robustness import robustness_checks
 from btdqn.studies.workers import Workers
 
 
@@ -44,7 +44,7 @@ def backtest(
     market, turns, costs, facts = _prepare(as_agent(agent), data, start, end, in_sample, fee, slippage, cash)
     result = judge(market, turns, costs, through_backtrader(market, turns, costs), facts | {"trials": trials})
     if thorough:
-        result.facts |= scrutinise(market, turns, costs, result, Workers.of(workers))
+        result.facts |= robustness_checks(market, turns, costs, result, Workers.of(workers))
     return result
 
 
@@ -68,7 +68,7 @@ def simulate(
 
 def _prepare(
     agent: Agent, data: Data, start: Any, end: Any, in_sample: bool, *given: float | None
-) -> tuple[Market, Turns, Costs, dict[str, Any]]:
+) -> tuple[Market, Schedule, Costs, dict[str, Any]]:
     changes = {name: value for name, value in zip(("fee", "slippage", "cash"), given, strict=True) if value is not None}
     chosen = agent.settings.updated(**changes) if changes else agent.settings
     market = Market.of(data, chosen.columns, agent.assets)
@@ -122,7 +122,7 @@ def named(agent: Agent, market: Market) -> Agent:
     return agent if agent.assets == market.names else replace(agent, assets=market.names)
 
 
-def judge(market: Market, turns: Turns, costs: Costs, record: Record, facts: dict[str, Any]) -> Result:
+def judge(market: Market, turns: Schedule, costs: Costs, record: Record, facts: dict[str, Any]) -> Result:
     """A result from the record of a run."""
     scored, agent = market[turns[0][0] :], turns[-1][1]
     benchmark = analyzers.buy_and_hold(scored.frames, cash=costs.cash, fee=costs.fee, slippage=costs.slippage)
@@ -149,7 +149,7 @@ def judge(market: Market, turns: Turns, costs: Costs, record: Record, facts: dic
 
 
 def _inspect(
-    market: Market, turns: Turns, costs: Costs, record: Record, benchmark: pd.Series, facts: dict[str, Any]
+    market: Market, turns: Schedule, costs: Costs, record: Record, benchmark: pd.Series, facts: dict[str, Any]
 ) -> dict[str, Any]:
     """What every summary says beside the figures."""
     agent, simulated = turns[-1][1], facts["engine"] == "simulator"

@@ -7,8 +7,8 @@ import pandas as pd
 
 from btdqn import analyzers
 from btdqn.feeds.clock import time_name
-from btdqn.rl_core.prices import CLOSE, FIELDS, OPEN
-from btdqn.studies.engines import Record, Turns
+from btdqn.rl_core.market.prices import CLOSE, FIELDS, OPEN
+from btdqn.studies.engines import Record, Schedule
 from btdqn.studies.market import Market
 from btdqn.studies.result import Result
 
@@ -20,7 +20,7 @@ def figures(record: Record | Result) -> dict[str, Any]:
     return analyzers.performance(record.equity, record.fills)
 
 
-def ungated(turns: Turns) -> Turns:
+def ungated(turns: Schedule) -> Schedule:
     return [(row, agent.ungated()) for row, agent in turns]
 
 
@@ -30,7 +30,7 @@ def gap(record: Record, simulated: Record) -> float:
     return float(np.max(np.abs(own - other) / np.maximum(np.abs(own), 1e-6 * own[0])))
 
 
-def folds(turns: Turns, equity: pd.Series, benchmark: pd.Series) -> list[dict[str, Any]]:
+def folds(turns: Schedule, equity: pd.Series, benchmark: pd.Series) -> list[dict[str, Any]]:
     """Each agent's span, whether it traded and why, and what came of it."""
     starts = [row - turns[0][0] for row, _ in turns]
     rows = []
@@ -53,7 +53,7 @@ def folds(turns: Turns, equity: pd.Series, benchmark: pd.Series) -> list[dict[st
     return rows
 
 
-def remarks(market: Market, turns: Turns, record: Record) -> list[str]:
+def remarks(market: Market, turns: Schedule, record: Record) -> list[str]:
     notes = suspicious_columns(market)
     held, settings = sum(agent.holds for _, agent in turns), turns[-1][1].settings
     if held and len(turns) == 1:

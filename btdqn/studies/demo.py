@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from btdqn.feeds import read_bars
 from btdqn.studies.result import Result
-from btdqn.studies.walking import Stages, run
+from btdqn.studies.walk_forward import Stages, run
 
 
 def demo(progress: Stages | None = None) -> Iterator[tuple[str, str, Result]]:

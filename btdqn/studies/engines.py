@@ -10,17 +10,17 @@ import pandas as pd
 
 from btdqn import analyzers
 from btdqn.feeds import make_feed
-from btdqn.rl_core.account import CASH, FALLBACK, new_accounts, units_of
 from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.inputs import Inputs
-from btdqn.rl_core.network import one_thread
-from btdqn.rl_core.prices import FIELDS
-from btdqn.rl_core.simulator import GREEDY, Simulator
+from btdqn.rl_core.dqn.network import one_thread
+from btdqn.rl_core.market.inputs import Inputs
+from btdqn.rl_core.market.prices import FIELDS
+from btdqn.rl_core.trading.account import CASH, FALLBACK, new_accounts, units_of
+from btdqn.rl_core.trading.simulator import GREEDY, Simulator
 from btdqn.settings import Settings
 from btdqn.strategies.dqn import BLOCK, DQNStrategy
 from btdqn.studies.market import Market
 
-Turns = Sequence[tuple[int, Agent]]  # the row of each agent's first decision
+Schedule = Sequence[tuple[int, Agent]]  # the row of each agent's first decision
 
 
 class Costs(NamedTuple):
@@ -54,7 +54,7 @@ class _SoleRecord(analyzers.Ledger):
         self.strategy._orders = deque(maxlen=0)  # Backtrader would keep two copies of every order, kilobytes each
 
 
-def through_backtrader(market: Market, turns: Turns, costs: Costs, delay: int = 0) -> Record:
+def through_backtrader(market: Market, turns: Schedule, costs: Costs, delay: int = 0) -> Record:
     first = turns[0][0]
     begin = max(0, min(row - agent.warm_up() for row, agent in turns) - delay)
     # Just after the bar before, since Backtrader rounds times.
@@ -84,7 +84,7 @@ def run_cerebro(market: Market, first: int, costs: Costs, strategy: type[bt.Stra
     return Record(equity, positions, ledger["fills"].assign(time=times), ledger["refused"])
 
 
-def through_simulator(market: Market, turns: Turns, costs: Costs) -> Record:
+def through_simulator(market: Market, turns: Schedule, costs: Costs) -> Record:
     prices, first, last = market.prices, turns[0][0], len(market) - 1
     account = new_accounts(1, len(market.names), costs.cash)
     cash, units = np.empty(len(market) - first), np.empty((len(market) - first, len(market.names)))

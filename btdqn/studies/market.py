@@ -11,8 +11,8 @@ import pandas as pd
 
 from btdqn.errors import DataError, SettingsError
 from btdqn.feeds import align, as_market, bar_size
-from btdqn.rl_core.assets import match_assets, same_asset
-from btdqn.rl_core.prices import Prices
+from btdqn.rl_core.market.assets import match_assets, same_asset
+from btdqn.rl_core.market.prices import Prices
 
 Data = Union[pd.DataFrame, pd.Series, str, os.PathLike[str], Mapping[str, Any], Sequence[Any], "Market"]
 

@@ -122,4 +122,4 @@ class Workers:
 
 
 def _warm_up() -> None:
-    import_module("btdqn.studies.walking")
+    import_module("btdqn.studies.walk_forward")

@@ -20,7 +20,7 @@ from btdqn.storage import replacing
 from btdqn.studies.runs import SUMMARY
 from btdqn.web.guard import guard, refusal
 from btdqn.web.jobs import Busy, Jobs
-from btdqn.web.orders import Order
+from btdqn.web.requests import Order
 from btdqn.web.workspace import PRICE_FILES, Missing, Workspace, of_kind
 
 MOST_UPLOAD_BYTES = 256 * 2**20

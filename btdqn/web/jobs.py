@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from btdqn.errors import BtdqnError
-from btdqn.web.orders import Order
+from btdqn.web.requests import Order
 from btdqn.web.workspace import Missing, Workspace
 
 MOST_RUNNING = 2

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from btdqn.errors import BtdqnError
-from btdqn.web.orders import Order
+from btdqn.web.requests import Order
 from btdqn.web.workspace import Workspace
 
 

@@ -9,7 +9,7 @@ import yfinance
 
 from btdqn import DataError, DownloadError, StorageError
 from btdqn.feeds import fetch, read_bars, read_market
-from btdqn.feeds.exchange import pages
+from btdqn.feeds.remote.exchange import pages
 from tests.feeds.samples import assert_bars, notes, random_bars
 from tests.feeds.standins import Exchange, Yahoo
 

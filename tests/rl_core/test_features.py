@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import btdqn
-from btdqn.rl_core.features import FEATURES
+from btdqn.rl_core.market.features import FEATURES
 from tests.markets import gappy
 
 BARS = gappy(bars=700)

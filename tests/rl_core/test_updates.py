@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from btdqn.rl_core.account import new_accounts
 from btdqn.rl_core.defaults import with_network
-from btdqn.rl_core.network import duel
-from btdqn.rl_core.optimizers import Optimizer
-from btdqn.rl_core.replay import PrioritizedReplay, Replay
-from btdqn.rl_core.simulator import NO_ACTION, Walk
+from btdqn.rl_core.dqn.network import duel
+from btdqn.rl_core.dqn.optimizers import Optimizer
+from btdqn.rl_core.dqn.replay import PrioritizedReplay, Replay
+from btdqn.rl_core.trading.account import new_accounts
+from btdqn.rl_core.trading.simulator import NO_ACTION, Rollout
 from btdqn.rl_core.training import Training
 from btdqn.settings import Settings
 from btdqn.studies.market import Market
@@ -39,7 +39,7 @@ def errors(run, actions, row=50):
 
 def walk_of(actions):
     actions = np.array(actions)
-    return Walk(np.zeros((*actions.shape, 8)), actions, np.zeros(actions.shape), np.empty((0, 4)))
+    return Rollout(np.zeros((*actions.shape, 8)), actions, np.zeros(actions.shape), np.empty((0, 4)))
 
 
 @pytest.mark.parametrize(("double", "ahead"), [(True, 20), (False, 30)])

@@ -1,0 +1,1 @@
+"""Whether a lead over the benchmark is more than luck: the verdict, and the bootstrap under it."""

@@ -1,0 +1,166 @@
+"""Is a strategy's Sharpe ratio really above its benchmark's?"""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btdqn.analyzers.metrics import ROUNDING, sharpe_ratio
+from btdqn.analyzers.periods import periods_per_year
+from btdqn.analyzers.samples import check_count, numbers, paired
+from btdqn.analyzers.significance.bootstrap import estimate
+from btdqn.analyzers.significance.preconditions import NEGLIGIBLE, invested_bars, obstacle, only_held
+from btdqn.analyzers.significance.standard_error import unseen_risk, widening
+from btdqn.errors import DataError, SettingsError
+
+LEVEL = 0.05  # one-sided
+POWER_MARGIN = 0.8416  # standard errors above the threshold at which four edges in five are found
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """What `compare` found. Sharpe ratios, the interval and the detectable edge are annualised."""
+
+    outcome: str  # better, lost less, worse, no evidence, never traded or only held
+    sentence: str
+    sharpe: float
+    benchmark_sharpe: float
+    difference: float
+    p_value: float = 1.0  # one-sided, allowing for the trials; 1 where the test does not apply
+    beats: bool = False  # p_value < 0.05, whether or not the strategy made money
+    interval: tuple[float, float] | None = None  # 90%, for the difference
+    detectable_edge: float | None = None  # the true difference that this much data shows four times in five
+    trials: int = 1
+    bars: int = 0
+    against: str = "buy-and-hold"
+
+    def as_dict(self) -> dict[str, Any]:
+        """The fields, as JSON can hold them."""
+        return asdict(self) | {"interval": self.interval and list(self.interval)}
+
+    def __str__(self) -> str:
+        return self.sentence
+
+
+def compare(
+    returns: pd.Series,
+    benchmark_returns: pd.Series,
+    *,
+    trials: int = 1,
+    against: str | None = None,
+    positions: pd.DataFrame | None = None,
+    periods: float | None = None,
+) -> Verdict:
+    """Test the difference in Sharpe ratio between two series of bar returns, after costs.
+
+    `trials` is the number of strategies or settings that this one was picked from. `against` names the
+    benchmark: buy-and-hold, or cash if its returns are all 0. `positions` (units by bar and asset)
+    tells exactly when the strategy was in the market. `periods` (bars a year) is read from the times.
+    """
+    check_count("trials", trials, 1)
+    if periods is not None and not 0 < periods < np.inf:
+        raise SettingsError(f"periods is the number of bars in a year, so it must be above 0, not {periods!r}.")
+    own, other = paired(returns, benchmark_returns, ("returns", "benchmark returns"))
+    if len(own) > 2 and any(values.min() > 0.5 for values in (own, other)):
+        raise DataError("These look like prices or equity, not returns. Convert them with bar_returns(equity).")
+    annual = (periods or periods_per_year(pd.Series(returns).index)) ** 0.5
+    sharpe, benchmark_sharpe = sharpe_ratio(own) * annual, sharpe_ratio(other) * annual
+    verdict = Verdict(
+        outcome="no evidence",
+        sentence="",
+        sharpe=sharpe,
+        benchmark_sharpe=benchmark_sharpe,
+        difference=sharpe - benchmark_sharpe,
+        trials=int(trials),
+        bars=len(own),
+        against=against or ("cash" if len(other) and not other.any() else "buy-and-hold"),
+    )
+    units = None if positions is None else _units(positions, len(own))
+
+    if only_held(own, other, units):
+        sentence = f"The strategy only held: it is {verdict.against} by another name, and shows no edge over it."
+        return replace(verdict, outcome="only held", sentence=sentence)
+    if reason := obstacle(own, other, units):
+        verdict = replace(verdict, sentence=f"No evidence of an edge over {verdict.against}: {reason}.")
+    else:
+        verdict = _tested(verdict, own, other, annual)
+    if _gain(own) == -1 < _gain(other):  # no ratio can speak for an account that is gone
+        return replace(
+            verdict, outcome="worse", sentence=f"Worse than {verdict.against}: the strategy lost everything."
+        )
+    if len(own) and not own.any() and not invested_bars(own, other, units).any():
+        moved = f", while {verdict.against} returned {_gain(other):+.1%}" if other.any() else ""
+        return replace(
+            verdict, outcome="never traded", sentence=f"The strategy never traded: it stayed in cash{moved}."
+        )
+    return verdict
+
+
+def _units(positions: pd.DataFrame, bars: int) -> np.ndarray:
+    units = numbers(pd.DataFrame(positions), "positions", dimensions=2)
+    if len(units) not in (bars, bars + 1):  # an equity curve has one row more than its returns
+        raise DataError(f"There are {len(units):,} bars of positions and {bars:,} of returns. Give the same bars.")
+    return units
+
+
+def _tested(verdict: Verdict, own: np.ndarray, other: np.ndarray, annual: float) -> Verdict:
+    bets = own / (own.std() or 1) - other / (other.std() or 1)
+    # Risk that went unseen shrinks the divisor of the whole Sharpe ratio, not only of its lead.
+    bias = sharpe_ratio(other) * (unseen_risk(own, own, other, centred=True) - 1)
+    gap = estimate([own, other, own**2, other**2], _sharpe_gap, widen=widening(bets, own, other), bias=bias)
+    negligible = NEGLIGIBLE / len(own) ** 0.5
+    matters = abs(gap.value) > negligible
+    # The best of several tries is picked for being high, so only that side is tightened (Bonferroni).
+    p_value = min(1.0, verdict.trials * gap.p_value()) if matters else 1.0
+    below, above = gap.margin(LEVEL / verdict.trials), gap.margin(LEVEL, -1)
+    low, high = (gap.value - below) * annual, (gap.value + above) * annual
+    detectable = (max(below, negligible) + POWER_MARGIN * gap.error) * annual
+
+    name, gain, benchmark_gain = verdict.against, _gain(own), _gain(other)
+    tries = f", allowing for {verdict.trials:,} trials" if verdict.trials > 1 else ""
+    figures = (
+        f"a Sharpe ratio of {verdict.sharpe:.2f} against {verdict.benchmark_sharpe:.2f} "
+        f"(difference {verdict.difference:+.2f}, 90% interval {low:+.2f} to {high:+.2f}"
+    )
+    evidence = f"{figures}, {'p < 0.001' if p_value < 0.001 else f'p = {p_value:.3f}'}{tries})"
+    reach = f"These {len(own):,} bars could have shown a difference of about {detectable:.2f} or more."
+    if p_value < LEVEL and gain > 0:
+        outcome, sentence = "better", f"Better than {name}: {evidence}."
+    elif p_value < LEVEL and gain > benchmark_gain:
+        outcome = "lost less"
+        sentence = f"Lost less than {name}, but made no money ({gain:+.1%} against {benchmark_gain:+.1%}): {evidence}."
+    elif p_value < LEVEL:
+        outcome = "no evidence"
+        sentence = f"No evidence of an edge over {name}: it returned {gain:+.1%} in spite of {evidence}."
+    elif not matters:
+        outcome = "no evidence"
+        sentence = f"No evidence of an edge over {name}: the gap is negligible, with {figures}). {reach}"
+    elif gap.p_value(-1) < LEVEL:
+        outcome, sentence = "worse", f"Worse than {name}: {figures})."
+    else:
+        outcome, sentence = "no evidence", f"No evidence of an edge over {name}: {evidence}. {reach}"
+    return replace(
+        verdict,
+        outcome=outcome,
+        sentence=sentence,
+        p_value=p_value,
+        beats=p_value < LEVEL,
+        interval=(low, high),
+        detectable_edge=detectable,
+    )
+
+
+def _sharpe_gap(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first Sharpe ratio less the second, and its gradient, from the means of returns and of their squares."""
+    mean, square = means[:2], means[2:]
+    variance = square - mean**2
+    inverse = np.where(variance > ROUNDING**2, variance, np.inf) ** -0.5  # cash: a ratio of 0, known exactly
+    signed = inverse * [[1], [-1]]
+    slope = signed * inverse**2
+    return (mean * signed).sum(axis=0), np.vstack([square * slope, -mean * slope / 2])
+
+
+def _gain(returns: np.ndarray) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.expm1(np.log1p(np.maximum(returns, -1)).sum()))

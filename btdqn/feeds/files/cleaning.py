@@ -1,0 +1,183 @@
+"""One asset's numbers and times as clean bars: in order, once each, adjusted and checked."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from btdqn.errors import DataError
+from btdqn.feeds.clock import DAY, bar_size, parse_interval, time_name
+from btdqn.feeds.files.cells import Table
+from btdqn.feeds.files.validation import check_prices
+from btdqn.feeds.options import Options
+from btdqn.feeds.resampling import resample
+from btdqn.feeds.vocabulary import COLUMNS, PRICES
+
+WALL, UTC, _ROW = "<wall clock>", "<utc>", "<row>"
+Blame = Callable[[pd.DataFrame, int, str], DataError]
+
+
+def tidy(frame: pd.DataFrame, name: str, table: Table, options: Options) -> pd.DataFrame:
+    """`frame` is indexed by row, and has the fields found, the user's columns, WALL and perhaps UTC."""
+    notes = list(table.notes)
+
+    def blame(rows: pd.DataFrame, n: int, problem: str) -> DataError:
+        return table.error(f"{name} at {time_name(rows[WALL].iloc[n])} {problem}", rows[_ROW].iloc[n])
+
+    frame = _without_empty(frame.assign(**{_ROW: frame.index}), name, table, notes)
+    if not frame[WALL].is_monotonic_increasing and np.sign(np.diff(frame[WALL].to_numpy().view("i8"))).sum() < 0:
+        frame = frame.iloc[::-1]
+    frame = _indexed(frame, options, blame, notes)
+    first, stop = options.span(frame.index.tz)
+    if first is not None or stop is not None:
+        held = f"{time_name(frame.index[0])} to {time_name(frame.index[-1])}"
+        frame = frame if first is None else frame[frame.index >= first]
+        frame = frame if stop is None else frame[frame.index < stop]
+        if frame.empty:
+            raise table.error(f"{name} has no bars between --start and --end (start=, end=). It runs from {held}.")
+    frame, repeats = _without_repeats(frame, table, blame)
+    if repeats:
+        notes.append(f"Exact repeats of a bar were left out: {repeats:,}.")
+    bars = _bars(frame, options, partial(blame, frame), notes)
+    if options.interval is not None:
+        bars = resample(bars, pd.DatetimeIndex(frame[WALL]), parse_interval(options.interval), name, notes)
+    bars.attrs = {"name": name, "notes": tuple(notes), **({"repeats": repeats} if repeats else {})}
+    return bars.rename_axis("time")
+
+
+def _without_empty(frame: pd.DataFrame, name: str, table: Table, notes: list[str]) -> pd.DataFrame:
+    """In a table of several assets, leave out the rows that only the others have."""
+    present = frame.filter([*PRICES, "adjusted"]).notna()
+    used = present.any(axis=1) | (frame.get("volume", 0) > 0)
+    if not present["close" if "close" in frame and "adjusted" not in frame else present.columns].any(axis=None):
+        raise table.error(f"{name} has no closes. Export it again, or choose other assets with --ticker (tickers=).")
+    frame = frame.drop(columns=[field for field in present if not present[field].any()])
+    if "close" not in frame and "adjusted" not in frame:
+        raise table.error(f"{name} has no closes. Export it again.")
+    if used.all():
+        return frame
+    notes.append(f"Rows without prices for {name} were left out: {(~used).sum():,}.")
+    return frame[used]
+
+
+def _indexed(frame: pd.DataFrame, options: Options, blame: Blame, notes: list[str]) -> pd.DataFrame:
+    """Index by time, oldest first: daily bars by the exchange's date, others in UTC if their zone is known."""
+    wall = pd.DatetimeIndex(frame[WALL])
+    utc = pd.DatetimeIndex(frame[UTC]) if UTC in frame else None
+    index = wall if utc is None else utc
+    ordered = index if index.is_monotonic_increasing else index.sort_values()
+    daily = bar_size(ordered) >= DAY if ordered[0] != ordered[-1] else _at_midnight(wall)
+    if daily and (dates := _dates(wall, utc, options, notes)).nunique() > 0.9 * index.nunique():
+        frame, index = frame.assign(**{WALL: dates}), dates
+    elif options.tz and utc is not None:
+        frame = frame.assign(**{WALL: utc.tz_convert(options.tz).tz_localize(None)})
+    elif options.tz:
+        index = _localize(frame, wall, options, blame, notes)
+    frame = frame.set_axis(index)
+    if not index.is_monotonic_increasing:
+        frame = frame.sort_index(kind="stable")
+        if not index.has_duplicates:
+            notes.append("The rows were out of order, and were sorted by time.")
+    return frame
+
+
+def _at_midnight(times: pd.DatetimeIndex) -> bool:
+    return bool((times == times.normalize()).all())
+
+
+def _dates(
+    wall: pd.DatetimeIndex, utc: pd.DatetimeIndex | None, options: Options, notes: list[str]
+) -> pd.DatetimeIndex:
+    if utc is None or _at_midnight(wall):
+        return wall.normalize()
+    if _at_midnight(utc):
+        return utc.tz_localize(None)
+    if options.tz:
+        wall = utc.tz_convert(options.tz).tz_localize(None)
+    # A week of late stamps from Sunday to Thursday belongs to a market whose day begins on the evening before.
+    late = wall.hour >= 11
+    weekdays = set(wall[late].day_of_week)
+    if 6 in weekdays and 4 not in weekdays:
+        notes.append("The bars are stamped on the evening before their trading day, and were given that day's date.")
+        return wall.normalize() + pd.to_timedelta(late.astype(int), "D").as_unit("us")
+    if not options.tz and wall.equals(utc.tz_localize(None)):
+        notes.append("The bars have their dates in UTC. If the exchange's differ, name its zone with --tz (tz=).")
+    return wall.normalize()
+
+
+def _localize(
+    frame: pd.DataFrame, wall: pd.DatetimeIndex, options: Options, blame: Blame, notes: list[str]
+) -> pd.DatetimeIndex:
+    twice = wall.tz_localize(options.tz, ambiguous="NaT", nonexistent="shift_forward").isna()
+    # The hour that summer time's end repeats: its second pass begins where the clock fails to advance.
+    repeated = pd.Series(wall[twice])
+    days = repeated.dt.normalize()
+    second = repeated <= repeated.groupby(days).cummax().groupby(days).shift()
+    if not second.groupby(days).any().all():
+        notes.append("Bars in the hour that summer time's end repeats appear once, and were read as its first pass.")
+    summer = np.ones(len(wall), bool)
+    summer[twice] = ~second
+    index = wall.tz_localize(options.tz, ambiguous=summer, nonexistent="NaT")
+    if index.hasnans:
+        raise blame(
+            frame, index.isna().argmax(), f"is at a time that clocks in {options.tz} skipped. Check --tz (tz=)."
+        )
+    return index.tz_convert("UTC")
+
+
+def _without_repeats(frame: pd.DataFrame, table: Table, blame: Blame) -> tuple[pd.DataFrame, int]:
+    again = np.flatnonzero(np.diff(frame.index.asi8) == 0) + 1
+    if not len(again):
+        return frame, 0
+    values = frame.drop(columns=[WALL, UTC, _ROW], errors="ignore").to_numpy()
+    same = np.isclose(values[again], values[again - 1], rtol=1e-12, atol=0, equal_nan=True).all(axis=1)
+    if not same.all():
+        n = again[same.argmin()]
+        local = frame.index.tz is None and not _at_midnight(frame.index)
+        fix = (
+            "If the clocks went back then, name the zone with --tz (tz=), like Europe/Berlin. If not, d"
+            if local
+            else "D"
+        )
+        raise blame(frame, n, f"has a different bar at {table.place(frame[_ROW].iloc[n - 1])}. {fix}elete one of them.")
+    return frame[~frame.index.duplicated()], len(again)
+
+
+def _bars(
+    frame: pd.DataFrame, options: Options, blame: Callable[[int, str], DataError], notes: list[str]
+) -> pd.DataFrame:
+    given = {field: frame[field].to_numpy() for field in (*COLUMNS, "adjusted") if field in frame}
+    adjusted = given.pop("adjusted", None)
+    close = given.setdefault("close", adjusted)
+    if options.closes_only:
+        given = {field: given[field] for field in given.keys() & {"close", "volume"}}
+    if lacking := [field for field in PRICES if field not in given]:
+        fills = "" if "open" in given else " Orders fill at the next close."
+        notes.append(f"No column was read as the {' or '.join(lacking)}, so the other prices stand in.{fills}")
+    given.setdefault("open", close)
+    given.setdefault("high", np.fmax(given["open"], close))
+    given.setdefault("low", np.fmin(given["open"], close))
+    if "volume" not in given or np.isnan(given["volume"]).any():
+        volume = given.get("volume", np.full(len(close), np.nan))
+        notes.append(f"Bars without a volume were given 0: {np.isnan(volume).sum():,}.")
+        given["volume"] = np.where(np.isnan(volume), 0, volume)
+    notes += check_prices(given, frame.index, blame)
+
+    if options.adjust and adjusted is not None and not np.array_equal(adjusted, close):
+        if not (usable := np.isfinite(adjusted) & (adjusted > 0)).all():
+            n = int(usable.argmin())
+            raise blame(n, f"has {adjusted[n]:g} as its adjusted close. Mend it, or give --no-adjust (adjust=False).")
+        given |= {
+            field: np.where(given[field] == close, adjusted, given[field] * (adjusted / close)) for field in PRICES
+        }
+        notes.append(
+            "All four prices were scaled to the adjusted close; --no-adjust (adjust=False) keeps them as traded."
+        )
+    own = {name: frame[name].to_numpy() for name in options.columns}
+    for name, values in own.items():
+        if np.isinf(values).any():
+            raise blame(int(np.isinf(values).argmax()), f"has an infinite {name}. Mend or delete the row.")
+        if empty := np.isnan(values).sum():
+            notes.append(f"Bars without a value for {name} have NaN there: {empty:,}.")
+    return pd.DataFrame({**{field: given[field] for field in COLUMNS}, **own}, frame.index)

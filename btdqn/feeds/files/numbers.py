@@ -1,0 +1,85 @@
+"""Numbers as people and spreadsheets write them."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from btdqn.feeds.files.cells import Table
+
+CURRENCY = r"(?:us|[acr]|hk|nz)?\$|[€£¥₹₩₽₺₿]|usdt?|eur|gbp|chf|jpy|inr|cad|aud|rs\.?|kr\.?|zł"
+_EMPTY = ["", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "null", "none", "nan", "na", "n/a", "#n/a", "n.a.", "nd"]
+_SCALES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
+# Spellings that only a decimal point (P) with a grouping comma (G) explains. 1.234 and 1,234 are not among them.
+_PROOF = r"P\d{1,2}(?:[^\d.,]|$)|P\d{4}|\d{4}P\d|(?:^|[^\d.,])0?P\d|G\d+P\d|G\d+G\d{3}|P\d+[eE]"
+_NUMBER = r"[-+]?(([1-9]\d{0,2}(G\d{2,3})*G\d{3}|\d+)(P\d*)?|P\d+)(e[-+]?\d+)?"
+_DECIMAL_HINT = "Give --decimal . or --decimal , (decimal=)."
+
+
+def read_numbers(cells: pd.DataFrame, table: Table, decimal: str | None) -> pd.DataFrame:
+    """The cells as floats, NaN where empty. One decimal mark holds for the whole table."""
+    texts = [cells[column] for column in cells if cells[column].dtype == "str"]
+    mark = decimal or _proven_mark([text.iloc[:1000] for text in texts]) or _proven_mark(texts)
+    mark = mark or _unproven_mark(texts, table)
+    return pd.DataFrame({column: _floats(cells[column], table, mark) for column in cells}, cells.index, copy=False)
+
+
+def plain_floats(cells: pd.Series) -> np.ndarray | None:
+    """The cells as floats, or None unless each is a number as a program writes it."""
+    if cells.dtype.kind in "biuf":
+        return cells.to_numpy(np.float64, na_value=np.nan)
+    try:
+        values = pa.array(cells)
+        values[:20].cast(pa.float64())  # Arrow is slow to fail on a long column
+        return values.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+
+
+def _with_mark(pattern: str, mark: str) -> str:
+    return pattern.replace("P", f"[{mark}]").replace("G", "[,]" if mark == "." else "[.]")
+
+
+def _proven_mark(texts: list[pd.Series]) -> str | None:
+    proofs = {mark: sum(text.str.contains(_with_mark(_PROOF, mark)).sum() for text in texts) for mark in ".,"}
+    return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
+
+
+def _unproven_mark(texts: list[pd.Series], table: Table) -> str:
+    """A point, unless that is as likely to be wrong: 1,234 alone, or 1.002 next to 998."""
+    points = False
+    for text in texts:
+        doubtful = text.str.contains(r"\d,\d{3}")
+        if text.str.fullmatch(r"\s*\d{3}\s*").any():
+            doubtful |= text.str.fullmatch(r"\s*\d\.\d{3}\s*")
+        if doubtful.any():
+            row = doubtful.idxmax()
+            raise table.error(
+                f"the mark in {text[row]!r} could group thousands or begin decimals. {_DECIMAL_HINT}", row
+            )
+        points = points or text.str.contains(r"\.\d{3}").any()
+    if points and table.separator == ";":
+        table.notes.append("Points were read as decimal marks. If they group thousands, give --decimal , (decimal=).")
+    return "."
+
+
+def _floats(cells: pd.Series, table: Table, mark: str) -> np.ndarray:
+    if (mark == "." or cells.dtype != "str") and (values := plain_floats(cells)) is not None:
+        return values
+    text = cells.astype("str").fillna("")
+    if not text.str.isascii().all():
+        text = text.str.normalize("NFKC")
+    text = text.str.lower().str.replace(rf"^\s*({CURRENCY})|({CURRENCY}|%)\s*$", "", regex=True).str.strip()
+    text = text.str.replace("\N{MINUS SIGN}", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    text = text.str.replace("[ '\N{RIGHT SINGLE QUOTATION MARK}]([0-9]{3})", r"\1", regex=True)
+    scaled = text.str.contains(rf"\d ?[{''.join(_SCALES)}]$")
+    scale = text.str[-1].map(_SCALES).where(scaled, 1.0).to_numpy(np.float64) if scaled.any() else 1.0
+    text = text.mask(scaled, text.str[:-1].str.strip()).mask(text.isin(_EMPTY))
+    wrong = text.notna() & ~text.str.fullmatch(_with_mark(_NUMBER, mark))
+    if wrong.any():
+        row = wrong.idxmax()
+        other = text[[row]].str.fullmatch(_with_mark(_NUMBER, "," if mark == "." else ".")).item()
+        problem = f"lacks the others' decimal mark {mark!r}. {_DECIMAL_HINT}" if other else "is not a number. Mend it."
+        label = table.labels[cells.name] or f"column {cells.name + 1}"
+        raise table.error(f"{str(cells[row])[:40]!r} under {label} {problem}", row)
+    text = text.str.replace("," if mark == "." else ".", "").str.replace(",", ".")
+    return pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False) * scale

@@ -1,0 +1,54 @@
+"""What makes a bar's prices unusable, and what is only worth a remark."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from btdqn.errors import DataError
+from btdqn.feeds.clock import time_name
+from btdqn.feeds.files.cells import NAMES_HINT
+from btdqn.feeds.vocabulary import COLUMNS, PRICES
+
+_ROUNDING = 1e-6  # Yahoo's prices have single precision
+_SLIGHT = 0.01
+_GROSS = 0.5
+
+
+def check_prices(bars: Mapping[str, np.ndarray], times: pd.Index, blame: Callable[[int, str], DataError]) -> list[str]:
+    """Raise what `blame` makes of the first unusable bar's position and fault, or return remarks."""
+    for field in COLUMNS:
+        values, above = bars[field], np.greater_equal if field == "volume" else np.greater
+        if not (above(values.min(), 0) and values.max() < np.inf):
+            n = int((above(values, 0) & np.isfinite(values)).argmin())
+            fault = f"no {field} (empty or NaN)" if np.isnan(values[n]) else f"{values[n]:g} as its {field}"
+            rule = "" if field == "volume" else " Prices must be positive and finite."
+            raise blame(n, f"has {fault}.{rule} Mend or delete the row, or avoid it with --start or --end.")
+    opens, high, low, close = (bars[field] for field in PRICES)
+    if not ((opens > high) | (close > high) | (opens < low) | (close < low)).any():
+        return []
+
+    with np.errstate(over="ignore"):
+        excess = np.maximum(np.maximum(opens, close) / high, low / np.minimum(opens, close)) - 1
+    many = max(3, 0.05 * len(close))
+    below, above_high = close < low * 0.9995, close > high * 1.0005
+    strays = max(below, above_high, key=np.sum)
+    # Adjustment moves closes one way only, and leaves the opens inside their bars.
+    others = min(below.sum(), above_high.sum()) + ((opens < low * 0.9995) | (opens > high * 1.0005)).sum()
+    if strays.sum() > max(many / 2, 3, 5 * others):
+        raise blame(
+            int(strays.argmax()),
+            f"closes outside its high and low, as {strays.sum():,} bars do: the closes seem adjusted and the other "
+            "prices not. Export both Close and Adj Close, or give --closes-only (closes_only=True).",
+        )
+    if (wrong := (excess > _SLIGHT) | (low > high)).sum() > many or excess.max() > _GROSS:
+        n = int(excess.argmax())
+        listed = ", ".join(f"{field} {bars[field][n]:g}" for field in PRICES)
+        fix = f"So do {wrong.sum() - 1:,} more. {NAMES_HINT}" if wrong.sum() > many else "Mend or delete the row."
+        raise blame(n, f"has prices that contradict each other: {listed}. {fix}")
+    if not (slight := excess > _ROUNDING).any():
+        return []
+    return [
+        f"Bars that open or close outside their high and low were kept as they are: {slight.sum():,}, "
+        f"by {excess.max():.2%} at most, on {time_name(times[excess.argmax()])}."
+    ]

@@ -1,0 +1,1 @@
+"""Downloads from ccxt exchanges and Yahoo, and their cache."""

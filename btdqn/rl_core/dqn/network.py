@@ -1,0 +1,172 @@
+"""The ensemble of Q-networks: an encoder for the market, and one of two heads for the account."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from btdqn.rl_core.dqn.encoders import ENCODERS, Dense, LayerFactory, Stack
+from btdqn.rl_core.trading.tasks import Rules
+from btdqn.settings import Settings
+
+ACTIVATIONS_AT_ONCE = 150_000  # so that a block of bars stays in the processor's cache
+TWIN_GAIN = 0.02  # on a linear twin's output: the same optimiser then moves it less, and shrinks it more
+
+
+class one_thread:
+    """Small networks gain nothing from threads, which make results depend on the machine and hang after a fork."""
+
+    def __enter__(self) -> None:
+        self.threads = torch.get_num_threads()
+        if self.threads > 1:
+            torch.set_num_threads(1)
+
+    def __exit__(self, *_: object) -> None:
+        if self.threads > 1:
+            torch.set_num_threads(self.threads)
+
+
+def duel(outputs: Tensor) -> Tensor:
+    """The state's value, which comes first on axis 1, plus each advantage less their mean."""
+    shape = outputs.shape
+    if len(shape) > 3:
+        return duel(outputs.flatten(2)).unflatten(2, shape[2:])
+    return torch.bmm(_dueling_matrix(shape[0], shape[1], outputs.dtype, outputs.device), outputs)
+
+
+@cache
+def _dueling_matrix(members: int, outputs: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    actions = outputs - 1
+    with torch.inference_mode(False):
+        matrix = torch.cat([torch.ones(actions, 1), torch.eye(actions)], dim=1).to(device, dtype)
+        matrix[:, 1:] -= 1 / actions
+        return matrix.repeat(members, 1, 1)
+
+
+class CostHead(nn.Module):
+    """A value for each term of an exposure, learned in units of the bar's volatility and returned in log returns.
+
+    With `calibrate`, each member has a linear twin that reads the inputs directly. Twins come after the members.
+    """
+
+    def __init__(self, kit: LayerFactory, rules: Rules, shape: tuple[int, ...], width: int) -> None:
+        super().__init__()
+        settings, self.groups, self.terms = kit.settings, shape[0], rules.terms
+        self.members, self.dueling = settings.members, settings.dueling
+        widths = [width, shape[1] * shape[2]] if settings.calibrate else [width]
+        by_asset = settings.task in ("rotation", "portfolio")
+        common = self.dueling + rules.slots - self.groups * by_asset
+        copies = self.members * (1 if settings.shared else self.groups)
+        self.common = nn.ModuleList(Dense(kit, self.members, size, common * self.terms, gain=0) for size in widths)
+        self.own = nn.ModuleList(Dense(kit, copies, size, self.terms, gain=0) for size in widths if by_asset)
+        self.layers = list(self.common), list(self.own)  # a ModuleList is slow to index
+
+    def forward(self, codes: Tensor, inputs: Tensor, volatility: Tensor) -> Tensor:
+        """Codes and inputs as the encoder has them, and volatility (groups, batch) -> (members, exposure, batch)."""
+        (common, own), sources = self.layers, (codes, inputs.flatten(1, 2))
+        if not own:
+            values = _side_by_side(common, sources) * volatility
+        else:
+            pooled = [by_group(source, self.members, self.groups).mean(1) for source in sources[: len(common)]]
+            rest = (_side_by_side(common, pooled) * volatility.mean(0)).unflatten(1, (-1, self.terms))
+            assets = by_group(_side_by_side(own, sources), len(rest), self.groups) * volatility[:, None]
+            cash = self.dueling + 1  # the slots are cash, each asset, and for a rotation their equal weights
+            values = torch.cat([rest[:, :cash], assets, rest[:, cash:] + assets.mean(1, keepdim=True)], 1).flatten(1, 2)
+        if self.terms == 1:
+            return duel(values) if self.dueling else values
+        values = values.unflatten(1, (-1, self.terms))
+        return (duel(values) if self.dueling else values).transpose(1, 2).flatten(1, 2)
+
+
+def _side_by_side(layers: Sequence[nn.Module], sources: Sequence[Tensor]) -> Tensor:
+    outputs = layers[0].forward(sources[0])
+    return torch.cat([outputs, layers[1].forward(sources[1], TWIN_GAIN)]) if len(layers) > 1 else outputs
+
+
+class JointHead(nn.Module):
+    """The classic head: the codes of all assets and an embedding of the account go through an MLP."""
+
+    def __init__(self, kit: LayerFactory, rules: Rules, shape: tuple[int, ...], width: int) -> None:
+        super().__init__()
+        settings, self.dueling, self.groups = kit.settings, kit.settings.dueling, shape[0]
+        members, hidden = settings.members, () if settings.encoder == "linear" else settings.head_hidden
+        first, *rest = [*hidden, len(rules.moves) + self.dueling]
+        # A dense layer over two joined inputs is the sum of two, so the market's half is computed once for a bar.
+        self.market = Dense(kit, members, self.groups * width, first, gain=1 if hidden else 0.1)
+        self.account = Dense(kit, members, rules.slots * rules.terms, first, gain=0.5 if hidden else 0.1)
+        self.stack = Stack(kit, members, hidden or [first])
+        self.out = Dense(kit, members, hidden[-1], rest[-1], gain=0.1) if hidden else None
+
+    def forward(self, codes: Tensor, inputs: Tensor, volatility: Tensor) -> Tensor:
+        return self.market.forward(by_group(codes, len(self.market.bias), self.groups).flatten(1, 2))
+
+    def q(self, market: Tensor, accounts: Tensor) -> Tensor:
+        """(members, width, batch) and (batch or 1, branches, exposure) -> (members, actions, branches, batch)."""
+        members, _, batch = market.shape
+        bars, branches, size = accounts.shape
+        x = self.account.forward(accounts.permute(2, 1, 0).reshape(1, size, -1).expand(members, -1, -1))
+        x = x + market if branches == 1 else (x.view(members, -1, branches, bars) + market[:, :, None]).flatten(2)
+        if self.out is not None:
+            x = self.stack.kit.dropout(self.stack.activation(x), self.training)
+            x = self.out.forward(self.stack.forward(x))
+        return (duel(x) if self.dueling else x).view(members, -1, branches, batch)
+
+
+def by_group(x: Tensor, members: int, groups: int) -> Tensor:
+    """(members, groups, width, batch), whether the groups had an encoder each or shared one."""
+    if len(x) == members * groups:
+        return x.unflatten(0, (members, groups))
+    return x.unflatten(2, (groups, -1)).transpose(1, 2)
+
+
+class Network(nn.Module):
+    def __init__(self, settings: Settings, rules: Rules, shape: tuple[int, ...], seed: int = 0) -> None:
+        """`shape` is that of one bar's inputs: (groups, history, channels)."""
+        super().__init__()
+        kit = LayerFactory(settings, torch.Generator().manual_seed(seed))
+        self.shape, self.members, self.shared = shape, settings.members, settings.shared
+        groups = shape[0]
+        self.encoder = ENCODERS[settings.encoder](kit, self.members * (1 if self.shared else groups), *shape[1:])
+        self.head = (CostHead if settings.head == "cost" else JointHead)(kit, rules, shape, self.encoder.width)
+        per_bar = self.members * groups * self.encoder.width * shape[1] ** 0.5
+        self.block = max(64, int(ACTIVATIONS_AT_ONCE / per_bar))  # bars to evaluate at once
+
+    def placed(self, device: torch.device | str, dtype: torch.dtype) -> "Network":
+        self.kind = np.float64 if dtype is torch.float64 else np.float32
+        self.gpu = None if str(device) == "cpu" else device
+        for module in self.to(device, dtype).modules():
+            if not isinstance(module, nn.RNNBase):
+                # Torch finds parts through a slow fallback, which costs a single bar as much as its arithmetic does.
+                vars(module).update(dict(module.named_parameters(recurse=False)) | dict(module.named_children()))
+        return self
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        """A contiguous tensor of the network's type, on its device."""
+        tensor = torch.from_numpy(np.ascontiguousarray(array, self.kind))
+        return tensor.to(self.gpu) if self.gpu else tensor
+
+    def forward(self, inputs: Tensor, volatility: Tensor) -> Tensor:
+        """All that can be known of some bars without an account: (members and then their twins, width, batch).
+
+        `inputs` is (groups, history, channels, batch) and `volatility` (groups, batch).
+        """
+        groups = self.shape[0]
+        if groups > 1 and not self.shared:
+            inputs = inputs.repeat(self.members, 1, 1, 1)
+        else:
+            inputs = inputs.permute(1, 2, 0, 3).flatten(2) if groups > 1 else inputs
+            inputs = inputs.expand(self.members, -1, -1, -1)
+        return self.head.forward(self.encoder.forward(inputs), inputs, volatility)
+
+    def q(self, outlook: Tensor, accounts: Tensor) -> Tensor:
+        """Q-values (batch, branches, actions, members) of several accounts on each bar.
+
+        `accounts` holds menus (batch, branches, actions, exposure + 1) for the cost head, and what the joint head
+        sees (batch, branches, exposure) for that one.
+        """
+        if isinstance(self.head, JointHead):
+            return self.head.q(outlook, accounts).permute(3, 2, 1, 0)
+        values = nn.functional.pad(outlook, (0, 0, 0, 1), value=1.0).permute(2, 1, 0).contiguous()
+        return torch.bmm(accounts.flatten(1, 2), values).unflatten(1, accounts.shape[1:3])

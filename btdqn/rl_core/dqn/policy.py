@@ -1,0 +1,137 @@
+"""A network acting in a market: the one way that training, the simulator and the strategy get its choices."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from btdqn.rl_core.dqn.network import Network
+from btdqn.rl_core.market.inputs import Inputs, Preprocessing
+from btdqn.rl_core.trading.simulator import GREEDY, LISTED, Rollout, Simulator
+from btdqn.settings import Settings
+
+
+@dataclass(frozen=True)
+class Blend:
+    """How the cost head's members make one value."""
+
+    weights: list[float]  # of the members' mean and, where they have them, of their twins'
+    lean: list[float]  # added to each slot, in units of the bar's volatility
+
+    def towards(self, other: "Blend", share: float) -> "Blend":
+        weights, lean = (
+            (np.multiply(own, 1 - share) + np.multiply(new, share)).tolist()
+            for own, new in ((self.weights, other.weights), (self.lean, other.lean))
+        )
+        return Blend(weights, lean)
+
+
+@dataclass(frozen=True)
+class Policy:
+    network: Network
+    settings: Settings
+    fit: Preprocessing
+    blend: Blend
+
+    def market(self, inputs: Inputs, rows: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+        """Some bars as the network takes them; row 0 is the first after the warm-up."""
+        return self.network.tensor(inputs.at(rows)), self.network.tensor(inputs.volatility.take(rows, axis=0).T)
+
+    @torch.inference_mode()
+    def _in_blocks(
+        self, inputs: Inputs, rows: np.ndarray, mix: Callable[[np.ndarray, slice], np.ndarray]
+    ) -> np.ndarray:
+        """The outlook of each block of rows, with its members mixed, joined along the last axis."""
+        size = self.network.block
+        if len(rows) <= size:
+            return mix(self.network.forward(*self.market(inputs, rows)).numpy(force=True), slice(None))
+        blocks = []
+        for part in (slice(start, start + size) for start in range(0, len(rows), size)):
+            blocks.append(mix(self.network.forward(*self.market(inputs, rows[part])).numpy(force=True), part))
+        return np.concatenate(blocks, axis=-1)
+
+    def kinds(self, inputs: Inputs, rows: np.ndarray, voters: np.ndarray) -> np.ndarray:
+        """The cost head's mean values, (kinds, rows, exposure): of the members, then of their twins.
+
+        `voters` (rows, members) says whose values count on each bar.
+        """
+
+        def mix(block: np.ndarray, part: slice) -> np.ndarray:
+            votes = np.ascontiguousarray(voters[part].T, block.dtype)
+            return (block.reshape(-1, len(votes), *block.shape[1:]) * (votes / votes.sum(axis=0))[:, None]).sum(axis=1)
+
+        return self._in_blocks(inputs, rows, mix).transpose(0, 2, 1)
+
+    @cached_property
+    def _blend(self) -> tuple[np.ndarray, np.ndarray]:
+        members = self.network.members
+        return np.repeat(self.blend.weights, members) / members, np.array(self.blend.lean)[:, None]
+
+    def outlooks(self, inputs: Inputs, rows: np.ndarray, voters: np.ndarray | None = None) -> np.ndarray:
+        """For the cost head, the blended values (rows, exposure); for the joint head, (rows, members, width)."""
+        if self.settings.head == "joint":
+            return self._in_blocks(inputs, rows, lambda block, _: block).transpose(2, 0, 1)
+        weights, lean = self._blend
+        if voters is None:
+            values = self._in_blocks(inputs, rows, lambda block, _: weights @ block.transpose(1, 0, 2))
+        else:
+            values = np.array(self.blend.weights) @ self.kinds(inputs, rows, voters).transpose(2, 0, 1)
+        values[: len(lean)] += lean * inputs.mean_volatility[rows]
+        return np.ascontiguousarray(values.T)
+
+    @torch.inference_mode()
+    def joint_q(self, outlooks: np.ndarray, exposures: np.ndarray, accounts: np.ndarray) -> np.ndarray:
+        """(accounts, actions, members), each account on its own bar."""
+        tensor = self.network.tensor
+        q = self.network.q(
+            tensor(outlooks.transpose(1, 2, 0)),
+            tensor(self.fit.account_inputs(self.settings, exposures, accounts)[:, None]),
+        )
+        return q.cpu().numpy()[:, 0]
+
+    @torch.inference_mode()
+    def _by_holding(self, outlooks: np.ndarray, holdings: int, voters: np.ndarray | None) -> np.ndarray:
+        """(rows, holdings): the joint head's choice from each holding, where that is all it sees of an account."""
+        network, best = self.network, np.empty((len(outlooks), holdings))
+        shown = network.tensor(self.fit.account_inputs(self.settings, np.eye(holdings), np.empty(0))[None])
+        for start in range(0, len(outlooks), network.block):
+            part = slice(start, start + network.block)
+            q = network.q(network.tensor(outlooks[part].transpose(1, 2, 0)), shown).numpy(force=True)
+            best[part] = (q if voters is None else q * voters[part, None, None]).sum(3).argmax(2)
+        return best
+
+    def walk(
+        self,
+        simulator: Simulator,
+        inputs: Inputs,
+        rows: np.ndarray,
+        accounts: np.ndarray,
+        actions: np.ndarray,
+        *,
+        voters: np.ndarray | None = None,
+        floor: float = -1.0,
+        log: bool = False,
+    ) -> Rollout:
+        """As `Simulator.walk`, with the network choosing wherever `actions` says GREEDY."""
+        if not (actions == GREEDY).any():
+            return simulator.walk(rows, accounts, actions, floor=floor, log=log)
+        bars = rows[:, None] + np.arange(actions.shape[1])
+        votes = None if voters is None else voters[bars.ravel()]
+        outlooks = self.outlooks(inputs, bars.ravel() - inputs.first, votes)
+        outlooks = outlooks.reshape(*bars.shape, *outlooks.shape[1:])
+        if self.settings.head == "cost":
+            return simulator.walk(rows, accounts, actions, outlooks, floor=floor, log=log)
+        rules = simulator.rules
+        if not rules.piecemeal and rules.terms == 1 and actions.shape[1] > rules.slots:
+            best = self._by_holding(outlooks.reshape(bars.size, *outlooks.shape[2:]), rules.slots, votes)
+            listed = np.where(actions == GREEDY, LISTED, actions)
+            return simulator.walk(rows, accounts, listed, best.reshape(*bars.shape, -1), floor=floor, log=log)
+        walks = []
+        for step, now in enumerate(bars.T.copy()):
+            q = self.joint_q(outlooks[:, step], simulator.exposures(now, accounts), accounts)
+            best = (q if voters is None else q * voters[now, None]).sum(2).argmax(1)
+            chosen = np.where(actions[:, step] == GREEDY, best, actions[:, step])
+            walks.append(simulator.walk(now, accounts, chosen[:, None], floor=floor, log=log))
+        return Rollout.joined(walks)

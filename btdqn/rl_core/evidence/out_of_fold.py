@@ -1,0 +1,46 @@
+"""Whether a trained ensemble has earned the right to trade.
+
+Letting only the members who never saw a bar decide on it gives returns that are out of sample. The agent trades only
+if these beat holding, after costs.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from btdqn.rl_core.dqn.policy import Policy
+from btdqn.rl_core.dqn.training_set import TrainingSet
+from btdqn.rl_core.trading.account import FALLBACK, new_accounts
+from btdqn.rl_core.trading.simulator import GREEDY, Simulator
+
+
+@dataclass(frozen=True)
+class Evidence:
+    t: float  # of the out-of-fold gain over holding, with each bar weighted by its calm and recency
+    bars: int
+
+    @classmethod
+    def gather(cls, policy: Policy, lesson: TrainingSet, simulator: Simulator) -> Self:
+        rows, gains, shares = lesson.stretches, [], []
+        for action in (GREEDY, FALLBACK):
+            accounts = new_accounts(len(rows), len(simulator.prices.names), policy.settings.cash)
+            actions = np.full(rows.shape, action)
+            walk = policy.walk(simulator, lesson.inputs, rows[:, 0].copy(), accounts, actions, voters=~lesson.studies)
+            exposures = simulator.exposures(rows.ravel(), walk.accounts.reshape(rows.size, -1))
+            shares.append(np.average(exposures[:, : simulator.rules.slots], axis=0, weights=lesson.recency))
+            gains.append(walk.rewards.ravel() / lesson.unit[rows.ravel()])
+        # Merely being out of a market that happened to fall is no evidence, nor is missing a lucky rise a fault.
+        excess = (gains[0] - gains[1] - lesson.luck(shares[0] - shares[1])) * lesson.recency
+        excess = excess.reshape(rows.shape)[:, 1:].ravel()  # less each stretch's first entry
+        error = excess.std() / np.sqrt(len(excess))
+        return cls(float(excess.mean() / error) if error > 1e-9 else 0.0, len(excess))
+
+    def pooled(self, other: "Evidence") -> "Evidence":
+        """The evidence of two separate spans together (Stouffer's rule)."""
+        bars = self.bars + other.bars
+        return Evidence((self.t * self.bars**0.5 + other.t * other.bars**0.5) / bars**0.5, bars)
+
+    def part(self, bars: int) -> "Evidence":
+        """What that many of its bars are worth."""
+        return Evidence(self.t * (bars / self.bars) ** 0.5, bars)

@@ -1,0 +1,159 @@
+"""Causal features. Each is a function of the last `window` + 1 bars alone, so a batch and a live feed agree."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from btdqn.rl_core.market.prices import CLOSE, DAY, FIELDS, HIGH, LOW, VOLUME, Prices
+
+HALF_LIVES = (1, 2, 4, 8, 16, 32)  # bars
+CLIP = 4.0  # standard deviations: one crash must not decide the fit
+CALM = 1e-7  # the volatility of a price that does not move
+
+
+@numba.njit(cache=True, fastmath={"reassoc", "contract"})
+def weigh(series: np.ndarray, kernels: np.ndarray) -> np.ndarray:
+    """Each full window of `series` (bars, assets), weighted by each kernel: (windows, assets, kernels)."""
+    width = kernels.shape[1]
+    out = np.empty((len(series) - width + 1, series.shape[1], len(kernels)))
+    for asset in range(series.shape[1]):
+        values = series[:, asset].copy()
+        for row in range(len(out)):
+            window = values[row : row + width]
+            for kernel in range(len(kernels)):
+                total = 0.0
+                for lag in range(width):
+                    total += window[lag] * kernels[kernel, lag]
+                out[row, asset, kernel] = total
+    return out
+
+
+@cache
+def fading(window: int, *keeps: float, norm: int = 1) -> np.ndarray:
+    """Exponential kernels, cut off at the window. They sum to one, or with `norm=2` their squares do."""
+    kernels = np.array(keeps)[:, None] ** np.arange(window)[::-1]
+    return kernels / np.linalg.norm(kernels, norm, axis=1, keepdims=True)
+
+
+def span(bars: int) -> float:
+    """What an exponential average of that many bars keeps of itself each bar."""
+    return 1 - 2 / (bars + 1)
+
+
+class View:
+    """Prices as features read them. A feature has a row for each bar from `window` on."""
+
+    def __init__(self, prices: Prices, window: int, hedge: float | None) -> None:
+        self.prices, self.window, self.bars = prices, window, prices.bars
+        self.logs = np.log(prices.close)
+        # What is traded: each asset, or a pair's spread per unit of gross exposure.
+        self.traded = self.logs if hedge is None else self.logs @ np.array([[1.0], [-hedge]]) / (1 + hedge)
+        self.returns = self.traded[1:] - self.traded[:-1]
+        self.volatility = np.sqrt(self.average(self.returns * self.returns, 1.0) + CALM**2)
+
+    def average(self, series: np.ndarray, *keeps: float) -> np.ndarray:
+        """Exponential averages of a series that starts at the second bar."""
+        return weigh(np.ascontiguousarray(series), fading(self.window, *keeps))
+
+    def now(self, series: np.ndarray) -> np.ndarray:
+        return series[self.window :, :, None]
+
+
+def bounded(values: np.ndarray) -> np.ndarray:
+    return np.minimum(np.maximum(values, -CLIP), CLIP)
+
+
+KEEPS = tuple(0.5 ** (1 / bars) for bars in HALF_LIVES)
+
+
+def trend(view: View) -> np.ndarray:
+    return bounded(weigh(view.returns, fading(view.window, *KEEPS, norm=2)) / view.volatility)
+
+
+def volatility(view: View) -> np.ndarray:
+    return bounded(np.log((view.average(view.returns**2, span(10)) + CALM**2) / view.volatility**2))
+
+
+def activity(view: View) -> np.ndarray:
+    volumes = view.average(view.bars[1:, VOLUME], span(5), 1.0) + 1e-300
+    return bounded(2 * np.log(volumes[..., :1] / volumes[..., 1:]))
+
+
+def calendar(view: View) -> np.ndarray:
+    times = view.prices.times[view.window :, None, None]
+    angles = 2 * np.pi * np.concatenate([times % DAY / DAY, times % (7 * DAY) / (7 * DAY)], axis=2)
+    return np.repeat(np.concatenate([np.sin(angles), np.cos(angles)], axis=2), view.returns.shape[1], axis=1)
+
+
+def rsi(view: View) -> np.ndarray:
+    """Wilder's 14-bar RSI, as (RSI - 50) / 12.5."""
+    changes = np.diff(view.prices.close, axis=0)
+    return 4 * view.average(changes, 13 / 14) / (view.average(np.abs(changes), 13 / 14) + 1e-300)
+
+
+def macd(view: View) -> np.ndarray:
+    """MACD(12, 26) of the log price and its histogram against the 9-bar signal line, in units of volatility."""
+    return bounded(weigh(np.ascontiguousarray(view.traded[1:]), _macd_kernels(view.window)) / view.volatility)
+
+
+@cache
+def _macd_kernels(window: int) -> np.ndarray:
+    fast, slow, signal = fading(window, span(12), span(26), span(9))
+    line = fast - slow
+    smoothed = np.convolve(line, signal)[-window:]
+    smoothed[0] -= smoothed.sum()  # what the window cuts off, so that the price level cancels
+    return np.array([line, 3 * (line - smoothed)])
+
+
+def atr(view: View) -> np.ndarray:
+    """Wilder's 14-bar average true range, as a log ratio to the window's mean true range."""
+    before = view.bars[:-1, CLOSE]
+    ranges = np.maximum(view.bars[1:, HIGH], before) - np.minimum(view.bars[1:, LOW], before)
+    means = view.average(ranges, 13 / 14, 1.0) + 1e-300
+    return bounded(3 * np.log(means[..., :1] / means[..., 1:]))
+
+
+def bollinger(view: View) -> np.ndarray:
+    """The close's distance from its 20-bar mean, in standard deviations: the bands are at -2 and 2."""
+    close, width = view.prices.close, min(20, view.window)
+    gaps = [close[view.window - lag : len(close) - lag] / close[view.window :] - 1 for lag in range(width)]
+    mean = sum(gaps) / width
+    return np.asarray(-mean / np.sqrt(sum((gap - mean) ** 2 for gap in gaps) / width + CALM**2))[..., None]
+
+
+def change(view: View) -> np.ndarray:
+    return np.diff(view.prices.close, axis=0)[view.window - 1 :, :, None]
+
+
+def level(view: View) -> np.ndarray:
+    return view.now(view.traded)
+
+
+def column(index: int) -> Callable[[View], np.ndarray]:
+    return lambda view: view.now(view.bars[:, index])
+
+
+class Feature(NamedTuple):
+    compute: Callable[[View], np.ndarray]  # (bars - window, assets, channels)
+    channels: tuple[str, ...] = ("",)  # what tells its channels apart
+    raw: bool = False  # in the market's own units, so it goes through the scaler; needs no window
+    of_spread: bool = False  # for a pair, of the spread rather than of each leg
+
+
+FEATURES = {
+    "trend": Feature(trend, tuple(f", half-life {bars}" for bars in HALF_LIVES), of_spread=True),
+    "volatility": Feature(volatility, of_spread=True),
+    "activity": Feature(activity),
+    "calendar": Feature(
+        calendar, (", sine of day", ", sine of week", ", cosine of day", ", cosine of week"), of_spread=True
+    ),
+    "rsi": Feature(rsi),
+    "macd": Feature(macd, (" line", " histogram"), of_spread=True),
+    "atr": Feature(atr),
+    "bollinger": Feature(bollinger),
+    "level": Feature(level, raw=True, of_spread=True),
+    "change": Feature(change, raw=True),
+} | {name: Feature(column(index), raw=True) for index, name in enumerate(FIELDS)}

@@ -1,0 +1,1 @@
+"""Tasks, the account, orders and the simulator."""

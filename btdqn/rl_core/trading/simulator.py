@@ -1,0 +1,257 @@
+"""Backtrader's broker in compiled arithmetic, run over many episodes at once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from btdqn.rl_core.market.prices import CLOSE, DAY, HIGH, LOW, OPEN, Prices
+from btdqn.rl_core.trading.account import (
+    CASH,
+    ENTRY,
+    HALTED,
+    HOLDING,
+    REFUSED,
+    TARGET,
+    UNITS,
+    cell,
+    compiled,
+    equity_of,
+    plan,
+    review,
+    split_orders,
+)
+from btdqn.rl_core.trading.afterstates import appraise, expose_all, menu, menu_all
+from btdqn.rl_core.trading.tasks import Rules
+
+GREEDY = -2  # in place of an action: take the best one by the cost head's values
+LISTED = -3  # in place of an action: take the one that the values list for the account's holding
+NO_ACTION = -4  # the episode is over
+RUIN = 1e-3  # the share of its equity that a ruined account counts as keeping, so that its log reward is finite
+
+
+@compiled
+def growth(before: float, after: float) -> float:
+    return np.log(max(after / before, RUIN)) if before > 0 and after != before else 0.0
+
+
+@compiled
+def step(
+    rules: Rules,
+    bars: np.ndarray,
+    days: np.ndarray,
+    row: int,
+    account: np.ndarray,
+    action: int,
+    ticket: np.ndarray,
+    orders: np.ndarray,
+    count: int,
+) -> tuple[float, int]:
+    """Act at the close of bar `row`, fill at the next open, and return the reward at the next close.
+
+    Where `orders` has room, each order is logged there, from `count` on, as (row, asset, size, price); a refused one
+    has no price. The new count is returned too.
+    """
+    close, bar = bars[row, CLOSE], bars[row + 1]
+    before = equity_of(account, close)
+    trades = plan(rules, account, close, action, ticket[TARGET])
+    if trades:
+        split_orders(account, ticket)
+    moved = 0.0
+    for asset in range(len(close)):
+        units = account[cell(asset, UNITS)]
+        moved += np.sign(units) * (bar[OPEN, asset] - close[asset])
+        if units < 0:
+            account[CASH] += (days[row + 1] - days[row]) * (rules.interest / 365) * units * account[cell(asset, ENTRY)]
+
+    for turn in range(3 if trades else 0):
+        for asset in range(len(close)):
+            units, size = account[cell(asset, UNITS)], ticket[turn, asset]
+            if size == 0:
+                continue
+            price = bar[OPEN, asset]
+            if rules.slippage > 0 and size > 0:
+                price = min(price * (1 + rules.slippage), bar[HIGH, asset])
+            elif rules.slippage > 0:
+                price = max(price * (1 - rules.slippage), bar[LOW, asset])
+            cash = account[CASH] - size * price - abs(size) * price * rules.fee
+            if turn > 0 and cash < 0:
+                account[REFUSED], price = 1, np.nan
+            else:
+                account[CASH], account[cell(asset, UNITS)] = cash, units + size
+                if turn > 0:
+                    account[cell(asset, ENTRY)] = (account[cell(asset, ENTRY)] * units + size * price) / (units + size)
+                moved -= (rules.fee + rules.slippage) * price
+            if count < len(orders):
+                orders[count, 0], orders[count, 1], orders[count, 2], orders[count, 3] = row + 1, asset, size, price
+                count += 1
+
+    after = review(rules, account, bar[CLOSE])
+    if rules.reward == 0:
+        return growth(before, after), count
+    if rules.reward == 1:
+        return after - before, count
+    for asset in range(len(close)):
+        moved += np.sign(account[cell(asset, UNITS)]) * (bar[CLOSE, asset] - bar[OPEN, asset])
+    return moved, count
+
+
+@compiled
+def _walk(
+    rules: Rules,
+    bars: np.ndarray,
+    days: np.ndarray,
+    rows: np.ndarray,
+    accounts: np.ndarray,
+    actions: np.ndarray,
+    values: np.ndarray,
+    floor: float,
+    trail: np.ndarray,
+    rewards: np.ndarray,
+    orders: np.ndarray,
+    ticket: np.ndarray,
+    choices: np.ndarray,
+    q: np.ndarray,
+) -> int:
+    count = len(orders) * 0  # a literal 0 would compile `step` a second time
+    for episode in range(len(rows)):
+        account = accounts[episode]
+        for index in range(actions.shape[1]):
+            row = rows[episode] + index
+            for part in range(len(account)):
+                trail[episode, index, part] = account[part]
+            if floor >= 0 and (account[HALTED] > 0 or equity_of(account, bars[row, CLOSE]) < floor):
+                actions[episode, index] = NO_ACTION
+                account[HALTED] = 1
+                continue
+            if actions[episode, index] == GREEDY:
+                menu(rules, account, bars[row, CLOSE], ticket[TARGET], choices)
+                actions[episode, index] = appraise(choices, values[episode, index], q)
+            elif actions[episode, index] == LISTED:
+                actions[episode, index] = values[episode, index, int(account[HOLDING])]
+            rewards[episode, index], count = step(
+                rules, bars, days, row, account, actions[episode, index], ticket, orders, count
+            )
+    return count
+
+
+@compiled
+def _branch(
+    rules: Rules,
+    bars: np.ndarray,
+    days: np.ndarray,
+    rows: np.ndarray,
+    accounts: np.ndarray,
+    actions: np.ndarray,
+    gamma: float,
+    from_open: bool,
+    after: np.ndarray,
+    rewards: np.ndarray,
+    discounts: np.ndarray,
+    ticket: np.ndarray,
+    orders: np.ndarray,
+) -> None:
+    for sample in range(len(rows)):
+        start, gap = accounts[sample], 0.0
+        if from_open:
+            gap = growth(equity_of(start, bars[rows[sample], CLOSE]), equity_of(start, bars[rows[sample] + 1, OPEN]))
+        for branch in range(actions.shape[1]):
+            account, row = after[sample, branch], rows[sample]
+            for part in range(len(account)):
+                account[part] = start[part]
+            total, discount = -gap, 1.0
+            for action in actions[sample, branch]:
+                if action != NO_ACTION:
+                    total += discount * step(rules, bars, days, row, account, action, ticket, orders, len(orders))[0]
+                    discount *= gamma
+                    row += 1
+            if from_open:
+                total += discount * growth(
+                    equity_of(account, bars[row, CLOSE]), equity_of(account, bars[row + 1, OPEN])
+                )
+            rewards[sample, branch], discounts[sample, branch] = total, 0.0 if account[HALTED] > 0 else discount
+
+
+@dataclass(frozen=True)
+class Rollout:
+    accounts: np.ndarray  # (episodes, steps, account): as each step found it
+    actions: np.ndarray  # (episodes, steps)
+    rewards: np.ndarray  # (episodes, steps)
+    orders: np.ndarray  # (orders, 4): row, asset, size, price; only where asked for
+
+    @classmethod
+    def joined(cls, walks: list["Rollout"]) -> "Rollout":
+        """Walks that follow one another, as one."""
+        steps = (np.hstack([getattr(walk, part) for walk in walks]) for part in ("accounts", "actions", "rewards"))
+        return cls(next(steps), next(steps), next(steps), np.vstack([walk.orders for walk in walks]))
+
+
+@dataclass(frozen=True)
+class Simulator:
+    """One market under one set of rules. A `row` is the bar at whose close an account acts."""
+
+    rules: Rules
+    prices: Prices
+
+    @cached_property
+    def _market(self) -> tuple[Rules, np.ndarray, np.ndarray]:
+        return self.rules, self.prices.bars, self.prices.times // DAY
+
+    @cached_property
+    def _scratch(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return scratch(self.rules)
+
+    def walk(
+        self,
+        rows: np.ndarray,
+        accounts: np.ndarray,
+        actions: np.ndarray,
+        values: np.ndarray | None = None,
+        *,
+        floor: float = -1.0,
+        log: bool = False,
+    ) -> Rollout:
+        """Step each account, in place, through its row of `actions`.
+
+        GREEDY takes the best action by `values` (episodes, steps, exposure). With a `floor` of 0 or more, an episode
+        ends once its account is halted or worth less than that.
+        """
+        actions = np.array(actions, dtype=np.int64, order="C")
+        values = np.empty((0, 0, 0)) if values is None else np.ascontiguousarray(values, dtype=np.float64)
+        trail, rewards = np.empty((*actions.shape, accounts.shape[1])), np.zeros(actions.shape)
+        orders = np.empty((2 * actions.size * len(self.prices.names) * log, 4))
+        count = _walk(*self._market, rows, accounts, actions, values, floor, trail, rewards, orders, *self._scratch)
+        return Rollout(trail, actions, rewards, orders[:count].copy())
+
+    def branch(
+        self, rows: np.ndarray, accounts: np.ndarray, actions: np.ndarray, gamma: float, *, from_open: bool = False
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Play out each sequence in `actions` (samples, branches, steps) from a copy of its sample's account.
+
+        Returns the accounts after them, their discounted rewards, and the discount on what follows. `from_open`
+        moves the gap between a close and the next open from the action that finds it to the one that was exposed to it.
+        """
+        after = np.empty((*actions.shape[:2], accounts.shape[1]))
+        rewards, discounts = np.empty(actions.shape[:2]), np.empty(actions.shape[:2])
+        outputs = after, rewards, discounts
+        _branch(*self._market, rows, accounts, actions, gamma, from_open, *outputs, self._scratch[0], np.empty((0, 4)))
+        return outputs
+
+    def exposures(self, rows: np.ndarray, accounts: np.ndarray) -> np.ndarray:
+        """(accounts, exposure)"""
+        out = np.empty((len(rows), self.rules.slots * self.rules.terms))
+        expose_all(self.rules, self.prices.bars, rows, accounts, out)
+        return out
+
+    def menus(self, rows: np.ndarray, accounts: np.ndarray) -> np.ndarray:
+        """(accounts, actions, exposure + 1): after each action, and minus its cost."""
+        ticket, choices, _ = self._scratch
+        out = np.empty((len(rows), *choices.shape))
+        menu_all(self.rules, self.prices.bars, rows, accounts, ticket[TARGET], out)
+        return out
+
+
+def scratch(rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Room for one decision: its ticket, its menu and its Q-values."""
+    actions = len(rules.moves)
+    return np.zeros((4, rules.weights.shape[1])), np.zeros((actions, rules.slots * rules.terms + 1)), np.zeros(actions)

@@ -1,0 +1,181 @@
+"""The finished bars that all of a strategy's feeds have, preloaded or handed over one by one."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import backtrader as bt
+import numpy as np
+
+from btdqn.errors import DataError
+from btdqn.feeds.clock import UNIX_DAY
+from btdqn.rl_core.market.prices import CLOSE, FIELDS, VOLUME, Prices
+
+DAY_MS = 86_400_000
+
+
+def open_buffer(
+    feeds: Sequence[bt.AbstractDataBase], names: Sequence[str], columns: Sequence[str], keep: int
+) -> "BarBuffer":
+    """A tape that can look back `keep` bars."""
+    if all(feed.buflen() > len(feed) for feed in feeds):
+        return PreloadedBuffer(feeds, names, columns)
+    return LiveBuffer(feeds, names, columns, keep)
+
+
+def _milliseconds(float_days: Any) -> Any:
+    """Backtrader's time, or an array of them, since 1970. A day's last millisecond stands for its date.
+
+    Its CSV feeds and its resampler stamp daily bars 23:59:59.99999, where PandasData keeps midnight.
+    """
+    part = float_days % 1 * DAY_MS
+    return (float_days // 1 - UNIX_DAY) * DAY_MS + (part + 0.5) // 1 * (part < DAY_MS - 1)
+
+
+class BarBuffer:
+    row = -1  # of the latest bar
+    close: np.ndarray  # the latest price of each asset
+
+    def __init__(self, feeds: Sequence[bt.AbstractDataBase], names: Sequence[str], columns: Sequence[str]) -> None:
+        self.feeds, self.names, self.columns = feeds, tuple(names), tuple(columns)
+        self.clocks = [feed.lines.datetime for feed in feeds]
+        self.lines = [
+            [_line(feed, name, field) for field in (*FIELDS, *columns)] for feed, name in zip(feeds, names, strict=True)
+        ]
+
+    def advance(self) -> bool:
+        """Whether a new finished bar has come on every feed."""
+        raise NotImplementedError
+
+    def around(self, back: int, ahead: int) -> Prices:
+        """The latest bar, up to `back` before it, and up to `ahead` after it where they are loaded."""
+        raise NotImplementedError
+
+    def now(self) -> int:
+        """The latest bar's time, in Unix nanoseconds."""
+        raise NotImplementedError
+
+    def lag(self) -> int:
+        """The most bars that a feed has had since the latest one that all have."""
+        raise NotImplementedError
+
+    def _check(self, times: np.ndarray, bars: np.ndarray) -> None:
+        good = (bars[:, :VOLUME] > 0) & (bars[:, :VOLUME] < np.inf)
+        if not good.all():
+            row, field, asset = np.argwhere(~good)[0]
+            raise DataError(
+                f"The feed {self.names[asset]} has {FIELDS[field]} = {bars[row, field, asset]} at "
+                f"{np.datetime64(int(times[row]), 'ns').astype('datetime64[s]')}. Prices must be above 0: drop that "
+                "bar, or load the file with btdqn.read_bars."
+            )
+        volumes = bars[:, VOLUME]
+        volumes[volumes != volumes] = 0  # a feed without volumes gives NaN
+
+    def _disordered(self, asset: int) -> DataError:
+        return DataError(
+            f"The times of the feed {self.names[asset]} do not rise from bar to bar. Sort it oldest first, drop "
+            "repeats, and give an intraday CSV feed its timeframe (timeframe=bt.TimeFrame.Minutes)."
+        )
+
+
+def _line(feed: bt.AbstractDataBase, name: str, field: str) -> bt.LineBuffer:
+    for alias, line in zip(feed.getlinealiases(), feed.lines, strict=False):
+        if alias.casefold() == field.casefold():
+            return line
+    raise DataError(f"The agent reads {field!r}, but the feed {name} has no such line. btdqn.feeds.make_feed adds it.")
+
+
+class PreloadedBuffer(BarBuffer):
+    def __init__(self, feeds: Sequence[bt.AbstractDataBase], names: Sequence[str], columns: Sequence[str]) -> None:
+        super().__init__(feeds, names, columns)
+        times = [
+            _milliseconds(np.array(clock.array)[: clock.buflen()]).astype(np.int64) * 10**6 for clock in self.clocks
+        ]
+        for asset, own in enumerate(times):
+            if (np.diff(own) <= 0).any():
+                raise self._disordered(asset)
+        shared = reduce(lambda a, b: a if np.array_equal(a, b) else np.intersect1d(a, b, assume_unique=True), times)
+        places = [np.searchsorted(own, shared) for own in times]
+        bars = np.empty((len(shared), len(self.lines[0]), len(feeds)))
+        for asset, lines in enumerate(self.lines):
+            for field, line in enumerate(lines):
+                bars[:, field, asset] = np.array(line.array)[places[asset]]
+        self._check(shared, bars)
+        self.prices = Prices(self.names, shared, bars, self.columns)
+        self._closes = self.prices.close
+        # Where each feed stands on each shared bar; the end is a place that none reaches.
+        self._places = [(clock, np.append(own, 2**62)) for clock, own in zip(self.clocks, places, strict=True)]
+
+    def advance(self) -> bool:
+        row = self.row + 1
+        for clock, places in self._places:
+            if clock.lencount <= places.item(row):
+                return False
+        self.row, self.close = row, self._closes[row]
+        return True
+
+    def lag(self) -> int:
+        return max(clock.lencount - 1 - places.item(self.row) for clock, places in self._places)
+
+    def now(self) -> int:
+        return self.prices.times.item(self.row)
+
+    def around(self, back: int, ahead: int) -> Prices:
+        return self.prices[max(0, self.row - back) : self.row + ahead + 1]
+
+
+class LiveBuffer(BarBuffer):
+    """Keeps its own window, since `exactbars` discards the feeds' history."""
+
+    def __init__(
+        self, feeds: Sequence[bt.AbstractDataBase], names: Sequence[str], columns: Sequence[str], keep: int
+    ) -> None:
+        super().__init__(feeds, names, columns)
+        self._keep, self._used = keep, 0
+        self._times = np.empty(2 * keep + 2, np.int64)
+        self._bars = np.empty((len(self._times), len(self.lines[0]), len(feeds)))
+        self._lengths, self.close = [0] * len(feeds), np.empty(len(feeds))
+        self._finished: list[tuple[int, list[float]] | None] = [None] * len(feeds)
+        self._unfinished = self._finished.copy()
+
+    def _read(self, asset: int) -> tuple[int, list[float]]:
+        return int(_milliseconds(self.clocks[asset][0])) * 10**6, [line[0] for line in self.lines[asset]]
+
+    def advance(self) -> bool:
+        fresh = False
+        for asset, feed in enumerate(self.feeds):
+            length = self.clocks[asset].lencount
+            if length > self._lengths[asset]:
+                # A replayed bar is known to be finished only once the next one has begun.
+                bar, last = self._unfinished[asset] if feed.replaying else self._read(asset), self._finished[asset]
+                if bar and last and bar[0] <= last[0]:
+                    raise self._disordered(asset)
+                self._lengths[asset], self._finished[asset], fresh = length, bar, True
+            if length and feed.replaying:
+                self._unfinished[asset] = self._read(asset)
+        if not fresh:
+            return False
+        if self._used == len(self._times):
+            self._used = self._keep
+            self._times[: self._used], self._bars[: self._used] = self._times[-self._keep :], self._bars[-self._keep :]
+        place, first, sound = self._used, self._finished[0], True
+        for asset, bar in enumerate(self._finished):
+            if not bar or not first or bar[0] != first[0]:
+                return False
+            self._times[place], self._bars[place, :, asset] = bar
+            self.close[asset] = self.lines[asset][CLOSE][0]
+            sound &= min(bar[1][:VOLUME]) > 0 and sum(bar[1]) < np.inf
+        self._used, self.row, self._shared = place + 1, self.row + 1, self._lengths.copy()
+        if not sound:
+            self._check(self._times[place : self._used], self._bars[place : self._used])
+        return True
+
+    def lag(self) -> int:
+        return max(now - then for now, then in zip(self._lengths, self._shared, strict=True))
+
+    def now(self) -> int:
+        return self._times.item(self._used - 1)
+
+    def around(self, back: int, ahead: int) -> Prices:
+        rows = slice(max(0, self._used - 1 - back), self._used)
+        return Prices(self.names, self._times[rows], self._bars[rows], self.columns)

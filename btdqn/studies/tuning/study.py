@@ -1,0 +1,200 @@
+"""`tune`: search settings by walk-forward on the early bars, and judge the winner once on the last."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import closing, suppress
+from dataclasses import asdict
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from btdqn import analyzers
+from btdqn.analyzers.samples import check_count
+from btdqn.errors import BtdqnError, DataError, SettingsError
+from btdqn.feeds.clock import time_name
+from btdqn.rl_core.agent import Agent
+from btdqn.studies.backtesting import backtest
+from btdqn.studies.extras import extra
+from btdqn.studies.market import Data, Market
+from btdqn.studies.result import Result
+from btdqn.studies.resuming import claimed
+from btdqn.studies.tuning.space import Space, default_space, read_space, size
+from btdqn.studies.tuning.trials import COMPLETE, FAILED, PRUNED, Trial, TrialSettings, hurdles, run_trial
+from btdqn.studies.walk_forward import Folding, Stages, split_options, train_chain
+from btdqn.studies.workers import Workers
+
+with extra("tune"):
+    from btdqn.studies.tuning import search
+    from btdqn.studies.tuning.study_storage import StudyStorage
+
+
+def tune(
+    data: Data,
+    out: str | os.PathLike[str],
+    *,
+    trials: int = 50,
+    space: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    holdout: float = 0.2,
+    storage: str | None = None,
+    workers: Workers | Executor | int | None = None,
+    progress: Stages | None = None,
+    preset: str | None = None,
+    **options: Any,
+) -> Result:
+    """Bring the study in the folder `out` up to `trials` trials, and return its winner's result on the held-out bars.
+
+    `space` is a TOML file or a mapping of the settings to search, `holdout` the share of the bars that no trial sees,
+    and `storage` an Optuna URL in place of SQLite in the folder. Other keywords are fixed settings, and the folding
+    options of `walk_forward`.
+    """
+    folding, settings = split_options(preset, options)
+    check_count("trials", trials, 1)
+    if not (isinstance(holdout, float) and 0 < holdout < 1):
+        raise SettingsError(f"holdout is the share of the bars to keep out, between 0 and 1, not {holdout!r}.")
+    own = None if space is None else read_space(space, options)
+    market, team = Market.of(data, settings.columns), Workers.of(workers)
+    early = market[: len(market) - round(len(market) * holdout)]
+    if len(market) - len(early) < 2:
+        raise DataError(f"Too few bars: of {len(market)}, fewer than 2 are held out. Give a longer history.")
+    course = TrialSettings(settings, folding.spans(early, settings), folding.continuing)
+    searched = own or default_space(settings, options, course.spans[0][0].stop)
+    defaults = [] if own else [json.loads(json.dumps({name: getattr(settings, name) for name in searched}))]
+    terms = {name: value for name, value in asdict(settings).items() if name not in searched}
+    terms |= {f"the space of {name}": values for name, values in searched.items()}
+    terms |= vars(folding) | {"holdout": holdout, "the data": _fingerprint(market)}
+    report = progress or (lambda stage, done, total: None)
+
+    with claimed(out) as folder, search.quiet(), closing(StudyStorage(folder, storage, searched, terms)) as book:
+        _search(book, team, early, course, searched, defaults, int(min(trials, size(searched))), report)
+        tried = sorted(book.trials.values(), key=lambda trial: trial.number)
+        best = max((trial for trial in tried if trial.state == COMPLETE), key=lambda trial: trial.sharpe or 0.0)
+        agent = _train(early, course, folding, best, team, report)
+        looks = book.judge(best.number)
+    report("Held-out bars", 0, 1)
+    result = backtest(agent, market, start=market.index[len(early)], trials=looks, thorough=True, workers=team)
+    report("Held-out bars", 1, 1)
+
+    found = _findings(tried, best, early.index[course.spans[0][1] :]) | {"holdout_start": result.facts["start"]}
+    notes = _sentences(found, tried, best, looks, is_default=bool(defaults) and best.number == 0)
+    notes += [f"The space holds only {len(tried)} different trials."] * (len(tried) < trials)
+    result.facts["notes"].extend(notes)
+    result.facts |= {"tuning": found, "preset": preset}
+    result.agent = agent
+    return result
+
+
+def _fingerprint(market: Market) -> str:
+    digest = hashlib.sha256(market.times.tobytes() + market.prices.bars.tobytes()).hexdigest()[:12]
+    span = " to ".join(time_name(time) for time in market.index[[0, -1]])
+    return f"{len(market):,} bars of {', '.join(market.names)} from {span}, checksum {digest}"
+
+
+def _search(
+    book: StudyStorage,
+    team: Workers,
+    early: Market,
+    course: TrialSettings,
+    space: Space,
+    defaults: list[dict[str, Any]],
+    trials: int,
+    report: Stages,
+) -> None:
+    """Run the trials that the study lacks. Workers get the early bars alone."""
+
+    def keep(trial: Trial) -> None:
+        book.add(trial)
+        report("Trials", len(book.trials), total)
+
+    total = len({*book.trials, *range(trials)})
+    report("Trials", len(book.trials), total)
+    for wave in search.waves(trials):
+        if book.trials.keys() >= set(wave):
+            continue
+        earlier = [book.trials[number] for number in range(wave.start)]
+        drawn = chain([] if earlier else defaults, search.proposals(space, earlier, course.settings.seed))
+        job = partial(run_trial, team.share(early), course, hurdles=hurdles(earlier))
+        planned = zip(wave, drawn, strict=False)
+        team.run([partial(job, n, changes) for n, changes in planned if n not in book.trials], finished=keep)
+        if all(trial.state == FAILED for trial in book.trials.values()):
+            break
+    if all(trial.state == FAILED for trial in book.trials.values()):
+        book.discard()  # so that the mended command can use the folder
+        raise SettingsError(f"All {len(book.trials)} trials failed. The first: {book.trials[min(book.trials)].error}")
+
+
+def _train(early: Market, course: TrialSettings, folding: Folding, best: Trial, team: Workers, report: Stages) -> Agent:
+    """The agent that the winner's walk would have trained next."""
+    rows = slice(len(early) - course.spans[0][1] if folding.rolling else 0, len(early) - folding.gap)
+    spans = [*(span for span, _ in course.spans if folding.continuing), rows]
+    job = partial(train_chain, team.share(early), course.settings.updated(**best.settings), spans)
+    agent = team.run([job], partial(report, "Training the winner"))[0][-1]
+    return agent if early.made_up else agent.having_seen(early.times[0], early.times[-1])
+
+
+def _findings(tried: Sequence[Trial], best: Trial, times: pd.DatetimeIndex) -> dict[str, Any]:
+    """How much of the winner's score is the luck of having picked it. Pruned trials count."""
+    scored = [trial for trial in tried if trial.returns is not None]
+    returns = pd.DataFrame({trial.number: trial.returns for trial in scored}, dtype=float)
+    own, deflated, overfitting = returns[best.number], None, None
+    with suppress(BtdqnError):  # too few trials or bars
+        overfitting = analyzers.overfitting_probability(returns)
+    if best.sharpe:  # one that never traded has no ratio to deflate
+        with suppress(BtdqnError):
+            deflated = analyzers.deflated_sharpe(
+                best.sharpe,
+                bars=len(own),
+                trials=len(scored),
+                variance=float(np.var([trial.sharpe or 0.0 for trial in scored], ddof=len(scored) > 1)),
+                skew=stats.skew(own),
+                kurtosis=stats.kurtosis(own, fisher=False),
+                periods=analyzers.periods_per_year(times),
+            )
+    table = [{key: getattr(trial, key) for key in ("number", "state", "sharpe", "settings")} for trial in tried]
+    return {
+        "trials": len(tried),
+        "pruned": sum(trial.state == PRUNED for trial in tried),
+        "best": best.settings,
+        "deflated_sharpe": deflated,
+        "overfitting_probability": overfitting,
+        "table": table,
+    }
+
+
+def _sentences(
+    found: Mapping[str, Any], tried: Sequence[Trial], best: Trial, looks: int, is_default: bool
+) -> list[str]:
+    chosen = " ".join(f"{name}={_typed(value)}" for name, value in best.settings.items())
+    notes = [
+        f"The winner of {len(tried)} trials ({found['pruned']} pruned) is trial {best.number}, with a Sharpe ratio of "
+        f"{best.sharpe:.2f} on the early bars: {'the settings that it began with' if is_default else chosen}.",
+        f"The figures and the verdict are from the bars that no trial saw, from {found['holdout_start']} on.",
+    ]
+    if (deflated := found["deflated_sharpe"]) is not None:
+        notes.append(
+            f"Deflated Sharpe ratio: {deflated:.0%} confidence that its ratio on the early bars is above the best that "
+            "luck gives in as many trials. Ask for 95%; holding a rising market can pass this too."
+        )
+    if (overfitting := found["overfitting_probability"]) is not None:
+        notes.append(
+            f"Probability of overfitting: {overfitting:.0%}, which is how often the best trial on half of the early "
+            "bars was below the median on the rest. Picking at random gives 50%."
+        )
+    if looks > 1:
+        notes.append(f"{looks} winners of this study have met the held-out bars, and the verdict allows for that.")
+    if failed := [trial for trial in tried if trial.state == FAILED]:
+        notes.append(f"Trials that failed: {len(failed)}. The first, trial {failed[0].number}: {failed[0].error}")
+    return notes
+
+
+def _typed(value: Any) -> str:
+    """A setting's value as `--set` takes it."""
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value).lower()

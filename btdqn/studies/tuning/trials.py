@@ -1,0 +1,73 @@
+"""One trial of a study: a walk-forward with its settings, cut short if it is going badly."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btdqn import analyzers
+from btdqn.errors import BtdqnError
+from btdqn.rl_core.agent import Agent
+from btdqn.settings import Settings
+from btdqn.studies.engines import Costs, through_backtrader, through_simulator
+from btdqn.studies.market import Market
+from btdqn.studies.training import train_with
+
+COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
+FEWEST_FOLDS, FEWEST_RIVALS = 2, 5  # before a trial may be pruned
+TIE = 1e-9  # agents that only hold score the same but for rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    number: int
+    settings: dict[str, Any]  # the searched ones
+    state: str
+    sharpe: float | None = None
+    steps: list[float] = field(default_factory=list)  # the Sharpe ratio so far, after each fold but the last
+    returns: np.ndarray | None = None  # of every scored bar
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class TrialSettings:
+    """What all the trials of a study share."""
+
+    settings: Settings
+    spans: list[tuple[slice, int]]  # for each fold, its training rows and the row of its first decision
+    continuing: bool
+
+
+def hurdles(earlier: Sequence[Trial]) -> list[float]:
+    """For each fold, the Sharpe ratio so far under which a trial is pruned: the median of the completed trials'."""
+    steps = [trial.steps for trial in earlier if trial.state == COMPLETE]
+    return np.median(steps, axis=0).tolist() if len(steps) >= FEWEST_RIVALS else []
+
+
+def run_trial(
+    market: Market, course: TrialSettings, number: int, changes: dict[str, Any], hurdles: Sequence[float]
+) -> Trial:
+    """A pruned trial trains no more agents. Its last one trades on to the end, so all trials cover the same bars."""
+    turns: list[tuple[int, Agent]] = []
+    steps: list[float] = []
+    try:
+        settings = course.settings.updated(**changes)
+        costs = Costs(settings.cash, settings.fee, settings.slippage, settings.interest)
+        for fold, (rows, start) in enumerate(course.spans):
+            if turns:
+                steps.append(_sharpe(through_simulator(market[: start + 1], turns, costs).equity))
+                if hurdles and fold >= FEWEST_FOLDS and steps[-1] < hurdles[fold - 1] - TIE:
+                    break
+            earlier = turns[-1][1] if turns and course.continuing else None
+            turns.append((start, train_with(market[rows], settings, earlier)))
+        equity = through_backtrader(market, turns, costs).equity
+    except BtdqnError as error:  # settings that clash with each other, or need more bars
+        return Trial(number, changes, FAILED, error=str(error))
+    state = COMPLETE if len(turns) == len(course.spans) else PRUNED
+    return Trial(number, changes, state, _sharpe(equity), steps, analyzers.bar_returns(equity).to_numpy(np.float32))
+
+
+def _sharpe(equity: pd.Series) -> float:
+    return analyzers.performance(equity)["sharpe"] or 0.0
