@@ -10,8 +10,9 @@ import btdqn
 from benchmarks import markets, peers
 from benchmarks.common import fastest, table
 
-SEEDS, STEPS, DECAYS = range(5), 50_000, (0.3, 1.0, 3.0)
-RACED = {"trend": markets.trend, "bend": markets.bend, "rotation": markets.rotation}
+SEEDS, TUNING_SEEDS, STEPS = range(5), range(10, 13), 50_000
+BUDGETS = (12_500, 25_000, 50_000, 100_000, 200_000)  # steps; the last is what btdqn takes by default
+RACED = {"trend": markets.trend, "nonlinear": markets.nonlinear, "rotation": markets.rotation}
 VARIED = {
     "trend, fainter (pull 0.02)": partial(markets.trend, pull=0.02),
     "trend, 5,000 training bars": partial(markets.trend, bars=5000),
@@ -21,11 +22,12 @@ VARIED = {
     "trend, fast: memory 0.6, volatility 0.4%, fee 0.02%": partial(
         markets.trend, pull=0.08, memory=0.6, volatility=0.004, fee=0.0002
     ),
-    "bend: memory 0.8, volatility 2%, fee 0.15%": partial(
-        markets.bend, edge=0.2, memory=0.8, volatility=0.02, fee=0.0015
+    "echo: the return of five bars ago, which no default feature shows": markets.echo,
+    "nonlinear: memory 0.8, volatility 2%, fee 0.15%": partial(
+        markets.nonlinear, edge=0.2, memory=0.8, volatility=0.02, fee=0.0015
     ),
-    "bend: memory 0.95, volatility 0.5%, fee 0.05%": partial(
-        markets.bend, edge=0.2, memory=0.95, volatility=0.005, fee=0.0005
+    "nonlinear: memory 0.95, volatility 0.5%, fee 0.05%": partial(
+        markets.nonlinear, edge=0.2, memory=0.95, volatility=0.005, fee=0.0005
     ),
 }
 
@@ -48,28 +50,76 @@ def medians(learner, known, **options):
     return tuple(np.median([learner(market, seed, **options) for seed, market in enumerate(known)], axis=0))
 
 
-def race():
+def budgeted(market, seed, steps, decay):
+    """btdqn given the peer's means: that many steps, with updates in proportion, and a weight decay."""
+    episodes, rounds, updates = steps // 256, 3, 300 * steps // BUDGETS[-1]
+    schedule = {
+        "episodes": episodes,
+        "parallel": -(-episodes // rounds),
+        "updates": updates // rounds,
+    }
+    return ours(market, seed, **schedule, weight_decay=decay, epochs=0)
+
+
+def tuned_peer(market, seed, steps, decay):
+    return theirs(market, seed, partial(peers.tuned, decay=decay), steps)
+
+
+def least_squares(market, seed):
+    """Regress the next return on the same features, and switch when it outweighs the cost over the best horizon."""
+    began, early = time.perf_counter(), peers.Table(market.early, market.fee)
+    assets = early.weights.shape[1]
+    inputs = early.features[:-1].reshape(-1, early.features.shape[1] // assets)
+    slopes = np.linalg.lstsq(inputs, early.returns.ravel())[0]
+
+    def weights(table, horizon):
+        forecast = table.features.reshape(len(table.features), assets, -1) @ slopes
+        return markets.switching(horizon * forecast, market.fee)
+
+    def profit(horizon):
+        held = weights(early, horizon)[:-1]
+        return (held * early.returns).sum() - market.fee * np.abs(np.diff(held, axis=0)).sum()
+
+    horizon, seconds = max((1, 2, 4, 8, 16, 32), key=profit), time.perf_counter() - began
+    return market.score(weights(peers.Table(market.frames, market.fee), horizon)), seconds
+
+
+def defaults():
+    learners = {
+        "Peer as shipped": partial(theirs, make=peers.shipped),
+        "Least squares": least_squares,
+        "btdqn's defaults": ours,
+        "With `gamma=0`": partial(ours, gamma=0),
+    }
     rows = []
     for name, make in RACED.items():
         known = [make(seed) for seed in SEEDS]
-        shipped = medians(theirs, known[:3], make=peers.shipped)
-        tuned = max(medians(theirs, known, make=partial(peers.tuned, decay=decay)) for decay in DECAYS)
-        # The defaults, but with one pass over the bars and fewer updates.
-        budgets = [{"episodes": 78, "parallel": 78, "updates": updates, "epochs": 0} for updates in range(10, 200, 10)]
-        reached = next(
-            (run for run in (medians(ours, known, **budget) for budget in budgets) if run[0] >= tuned[0]), None
-        )
-        cells = [f"{score:.2f} in {seconds:.2f} s" for score, seconds in (shipped, tuned, medians(ours, known))]
-        rows.append(
-            [
-                name,
-                *cells,
-                f"{reached[1]:.2f} s, {tuned[1] / reached[1]:.1f} times sooner" if reached else "not reached",
-            ]
-        )
-    return table(
-        ["Market", "Peer as shipped", "Peer at its best", "btdqn's defaults", "btdqn reaches the peer's best in"], rows
-    )
+        rows.append([name, *(_cell(*medians(learner, known)) for learner in learners.values())])
+    return table(["Market", *learners], rows)
+
+
+def race():
+    """Both search the same budgets and three weight decays on some markets, and are then scored on others."""
+    rows = []
+    for name, make in RACED.items():
+        chosen_on, known = ([make(seed) for seed in seeds] for seeds in (TUNING_SEEDS, SEEDS))
+        grids = {
+            learner: {(steps, decay): medians(learner, chosen_on, steps=steps, decay=decay)
+                      for steps in BUDGETS for decay in decays}
+            for learner, decays in ((tuned_peer, (0.3, 1.0, 3.0)), (budgeted, (0.04, 0.12, 0.36)))
+        }  # fmt: skip
+        goal = min(max(grid.values())[0] for grid in grids.values()) - 0.01
+        best, soonest = [], []
+        for learner, grid in grids.items():
+            quickest = min((key for key in grid if grid[key][0] >= goal), key=lambda key: grid[key][1])
+            for found, (steps, decay) in ((best, max(grid, key=grid.get)), (soonest, quickest)):
+                found.append(medians(learner, known, steps=steps, decay=decay))
+        rows.append([name, *(_cell(*run) for run in best + soonest), f"{soonest[0][1] / soonest[1][1]:.1f}"])
+    return table(["Market", "Peer's best", "btdqn's best", "Peer's quickest", "btdqn's quickest", "Times sooner"], rows)
+
+
+def _cell(score, seconds):
+    return f"{score:.2f} in {seconds:.2f} s"
 
 
 def same_work():
@@ -144,7 +194,7 @@ def _figures(equity):
 def main():
     torch.set_num_threads(1)
     ours(markets.trend(0), 0, updates=1)  # loads the compiled simulator
-    for part in (same_work, race, varied, common_recipe):
+    for part in (defaults, race, same_work, varied, common_recipe):
         print(part(), flush=True)
 
 

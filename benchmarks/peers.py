@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import btdqn
 from btdqn.rl_core.market.features import View, trend
-from btdqn.rl_core.trading.tasks import make_rules, make_task
+from btdqn.rl_core.trading.tasks.catalogue import make_rules, single
 from btdqn.strategies.baselines import Follower
 from btdqn.studies.engines import Costs, run_cerebro
 from btdqn.studies.market import Market
@@ -27,7 +27,7 @@ class Table:
         assets = len(prices.names)
         self.features = trend(View(prices, WINDOW, None)).reshape(len(prices) - WINDOW, -1).astype(np.float32)
         self.weights = np.array([[0.0], [1.0], [-1.0]]) if assets == 1 else np.eye(assets + 1)[:, 1:]
-        returns = prices.close[WINDOW + 1 :] / prices.close[WINDOW:-1] - 1
+        self.returns = returns = prices.close[WINDOW + 1 :] / prices.close[WINDOW:-1] - 1
         scale = returns.std()
         self.rewards = (returns @ self.weights.T / scale).tolist()
         self.costs = (fee * np.abs(self.weights[:, None] - self.weights).sum(2) / scale).tolist()
@@ -125,7 +125,7 @@ class Predicting(Replayed):
 def traded(bars, sides, fee):
     """The equity from being long where `sides` is 1, through Backtrader under btdqn's trading rules."""
     settings, market = btdqn.Settings(task="single", fee=fee), Market.of(bars)
-    rules = make_rules(settings, make_task(settings, market.names), 0.01, fee, 0.0)
+    rules = make_rules(settings, single(settings, market.names, 1.0), 0.01, fee, 0.0)
     return run_cerebro(
         market, 0, Costs(settings.cash, fee, 0.0, 0.0), Follower, rules=rules, holdings=np.array(sides)
     ).equity

@@ -1,4 +1,4 @@
-"""How often a whole default walk-forward says "better" on made-up markets with and without an edge."""
+"""How often a whole default walk-forward says "better" on synthetic markets with and without an edge."""
 
 from collections import Counter
 from functools import partial
@@ -10,6 +10,7 @@ from btdqn.studies.workers import Workers
 MARKETS = {
     "Noise, long or flat": ("noise", {}),
     "Noise, with shorts and no fee": ("noise", {"short": True, "fee": 0}),
+    "Noise, made to trade, with shorts and no fee": ("noise", {"short": True, "fee": 0, "min_evidence": None}),
     "A planted trend, long or flat": ("trend", {}),
     "A planted trend, with shorts": ("trend", {"short": True}),
 }
@@ -23,8 +24,9 @@ def main():
     rows = []
     for name, (kind, settings) in MARKETS.items():
         counts = Counter(Workers().run([partial(outcome, kind, seed, settings) for seed in range(20)]))
-        rows.append([name, counts.pop("better", 0), ", ".join(f"{n} {word}" for word, n in counts.most_common())])
-    print(table(["20 markets of 20,000 bars", "Better", "Other verdicts"], rows))
+        tested, better = 20 - counts["only held"] - counts["never traded"], counts.pop("better", 0)
+        rows.append([name, tested, better, ", ".join(f"{n} {word}" for word, n in counts.most_common())])
+    print(table(["20 markets of 20,000 bars", "Traded, and so tested", "Better", "Other verdicts"], rows))
 
 
 if __name__ == "__main__":

@@ -20,10 +20,10 @@ from .strategies import DQNStrategy as DQNStrategy
 from .strategies import QValues as QValues
 from .studies.backtesting import backtest as backtest
 from .studies.backtesting import simulate as simulate
-from .studies.environment import make_env as make_env
 from .studies.paper import paper as paper
 from .studies.result import Result as Result
 from .studies.runs import load_run as load_run
+from .studies.training import make_env as make_env
 from .studies.training import train as train
 from .studies.tuning import tune as tune
 from .studies.walk_forward import run as run

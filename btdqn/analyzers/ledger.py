@@ -9,6 +9,7 @@ import pandas as pd
 
 from btdqn.analyzers.trades import holdings_after
 from btdqn.feeds import to_nanoseconds
+from btdqn.feeds.internals import feed_names
 
 
 class Ledger(bt.Analyzer):
@@ -27,7 +28,7 @@ class Ledger(bt.Analyzer):
 
     def next(self) -> None:
         clock = self._clock
-        self._steps.extend((clock.lencount, clock[0], self._value()))
+        self._steps.extend((len(clock), clock[0], self._value()))
 
     def notify_order(self, order: bt.Order) -> None:
         self._refused += order.status in (order.Margin, order.Rejected)
@@ -72,7 +73,4 @@ class Ledger(bt.Analyzer):
         return steps, np.flatnonzero((np.diff(steps[:, :2], axis=0, append=np.inf) > 0).all(axis=1))
 
     def _names(self) -> list[str]:
-        names: list[str] = []
-        for number, feed in enumerate(self.datas):
-            names.append(feed._name if feed._name and feed._name not in names else f"data{number}")
-        return names
+        return [name or f"data{number}" for number, name in enumerate(feed_names(self.strategy))]

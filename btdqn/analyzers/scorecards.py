@@ -14,6 +14,7 @@ from btdqn.analyzers.periods import periods_per_year
 from btdqn.analyzers.samples import check_count
 from btdqn.analyzers.significance.verdict import compare
 from btdqn.analyzers.trades import round_trips, trade_statistics
+from btdqn.feeds.internals import is_clone
 
 QUOTE = ["bar", "open", "high", "close"]
 MILLISECOND = 1e-3 / 86_400  # in Backtrader's float days
@@ -66,7 +67,7 @@ class Scorecard(Ledger):
         closes = pd.DataFrame(quotes[:, :, -1], index=equity.index, columns=self._names())
 
         # A clone is a feed that is already there, on another timeframe.
-        held = getattr(self.strategy, "traded_feeds", None) or [feed for feed in self.datas if not feed._clone]
+        held = getattr(self.strategy, "traded_feeds", None) or [feed for feed in self.datas if not is_clone(feed)]
         stake = equity.iloc[0] / len(held)
         benchmark = sum(self._hold(feed, market[self._feed_numbers[id(feed)]], stake) for feed in held)
 

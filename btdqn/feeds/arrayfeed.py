@@ -34,7 +34,7 @@ def timeframe_of(size: pd.Timedelta) -> tuple[int, int]:
 class ArrayFeed(bt.feed.DataBase):
     """`ArrayFeed(dataname=bars)` is `PandasData` that checks its bars, knows their size and preloads in one copy."""
 
-    params = (("timeframe", None), ("compression", None))
+    params = (("timeframe", None), ("compression", None), ("ticks", True))
 
     def __init__(self) -> None:
         frame, lines = self.p.dataname, self.getlinealiases()
@@ -42,7 +42,7 @@ class ArrayFeed(bt.feed.DataBase):
         bars, *others = as_market(frame, columns=own).values()
         if others:
             raise DataError("A feed holds one asset. Make one for each frame of read_market().")
-        columns = {**bars, "datetime": to_float_days(bars.index)}
+        columns = {**bars, "datetime": to_float_days(bars.index.as_unit("us").asi8)}
         self._columns = np.array([columns.get(line, np.full(len(bars), np.nan)) for line in lines])
         self._row = 0
         if self.p.timeframe is None:
@@ -64,6 +64,10 @@ class ArrayFeed(bt.feed.DataBase):
             line.array = array("d", values.tobytes())
         self._row = len(times)  # Cerebro asks for more once the preloaded bars run out
         self.home()
+
+    def advance(self, size: int = 1, datamaster: Any = None, ticks: bool = True) -> None:
+        # Copying each bar into the tick attributes, which only replay needs, is a fifth of Backtrader's loop.
+        super().advance(size, datamaster, ticks and self.p.ticks)
 
     def _load(self) -> bool:
         if self._row >= self._columns.shape[1]:

@@ -1,6 +1,7 @@
 """Bar sizes, and Backtrader's way of counting time."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from btdqn.errors import DataError, SettingsError
 
 DAY = pd.Timedelta(days=1)
 MONTH = pd.Timedelta(days=30)
+DAY_MS = 86_400_000
 UNIX_DAY = 719_163  # Backtrader counts days from the year 1
 
 _UNITS = {"mo": MONTH, "w": 7 * DAY, "d": DAY, "h": DAY / 24, "m": DAY / 1440, "s": DAY / 86_400}
@@ -61,14 +63,18 @@ def time_name(time: pd.Timestamp) -> str:
     return str(time).removesuffix(" 00:00:00")
 
 
-def to_float_days(index: pd.DatetimeIndex) -> np.ndarray:
-    """Times as Backtrader holds them: days since the year 1, in UTC where the zone is known."""
-    days, microseconds = np.divmod(index.as_unit("us").asi8, 86_400_000_000)
-    return (days + UNIX_DAY) + microseconds / 86_400_000_000
+def to_float_days(microseconds: Any) -> Any:
+    """A Unix time, or an array of them, as Backtrader holds it."""
+    days, rest = divmod(microseconds, 1000 * DAY_MS)
+    return (days + UNIX_DAY) + rest / (1000 * DAY_MS)
+
+
+def to_milliseconds(float_days: Any) -> Any:
+    """Backtrader's time, or an array of them, as a Unix time. Its end-of-day stamp stays on its own date."""
+    rest = (float_days % 1 * DAY_MS + 0.5) // 1
+    return (float_days // 1 - UNIX_DAY) * DAY_MS + rest - (rest == DAY_MS)
 
 
 def to_nanoseconds(float_days: ArrayLike) -> np.ndarray:
-    """Backtrader's times as Unix nanoseconds, to the millisecond. Its end-of-day stamp stays on its own date."""
-    days, part = np.divmod(np.asarray(float_days, dtype=np.float64), 1)
-    milliseconds = np.minimum(np.rint(part * 86_400_000), 86_399_999).astype(np.int64)
-    return ((days.astype(np.int64) - UNIX_DAY) * 86_400_000 + milliseconds) * 1_000_000
+    """Backtrader's times as Unix nanoseconds, to the millisecond."""
+    return to_milliseconds(np.asarray(float_days, dtype=np.float64)).astype(np.int64) * 1_000_000

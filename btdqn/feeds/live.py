@@ -14,7 +14,7 @@ import pandas as pd
 
 from btdqn.errors import DownloadError, SettingsError
 from btdqn.feeds.arrayfeed import timeframe_of
-from btdqn.feeds.clock import UNIX_DAY, parse_interval
+from btdqn.feeds.clock import parse_interval, to_float_days
 from btdqn.feeds.options import Options
 from btdqn.feeds.remote import exchange
 from btdqn.feeds.remote.downloads import source_timeframe
@@ -193,8 +193,9 @@ class LiveFeed(bt.feed.DataBase):
             time.sleep(self._qcheck)
             return None  # no bar yet, but the feed goes on
         moment, bar = self._queue.popleft()
-        self.put_notification(self.LIVE if not self._queue and self.market.is_latest(moment) else self.DELAYED)
-        self.lines.datetime[0] = UNIX_DAY + moment / 86_400_000
+        self.is_latest = not self._queue and self.market.is_latest(moment)
+        self.put_notification(self.LIVE if self.is_latest else self.DELAYED)
+        self.lines.datetime[0] = to_float_days(1000 * moment)
         for column, value in zip(COLUMNS, bar, strict=True):
             getattr(self.lines, column)[0] = value
         return True

@@ -1,4 +1,4 @@
-"""Made-up markets, named like a file: `synthetic:trend`, or with options `synthetic:trend,assets=4,seed=1`."""
+"""Synthetic markets, named like a file: `synthetic:trend`, or with options `synthetic:trend,assets=4,seed=1`."""
 
 import inspect
 import math

@@ -29,6 +29,7 @@ from btdqn.reports.drawing import (
     text,
     times,
 )
+from btdqn.rl_core.trading.tasks.catalogue import TASKS
 from btdqn.studies.result import Result
 
 if TYPE_CHECKING:
@@ -108,15 +109,15 @@ def market_of(summary: Mapping[str, Any]) -> tuple[Any, ...]:
 
 def market(result: Result, trades: pd.DataFrame, most_candles: int) -> list[Panel]:
     """What was traded and when, in the form that suits the task."""
-    task = result.summary["task"]
-    if task == "single":
+    if len(result.bars) == 1:
         return [*_candles(result, trades, most_candles), _position(result)]
     most = min(MOST_POINTS, 6 * MOST_POINTS // len(result.bars))
     prices = [
         one_of_several(_from_100(bars["close"]), name, number, 1.2, most=most)
         for number, (name, bars) in enumerate(result.bars.items())
     ]
-    below = [_spread(result, trades), _position(result)] if task == "pairs" else [_holdings(result)]
+    spread = TASKS[result.summary["task"]].spread
+    below = [_spread(result, trades), _position(result)] if spread else [_holdings(result)]
     return [scaled("Price, start = 100", prices, 230), *below]
 
 

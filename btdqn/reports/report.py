@@ -8,6 +8,7 @@ from btdqn.reports.blocks import Block, Chart, Remarks
 from btdqn.reports.drawing import MOST_POINTS, figure
 from btdqn.reports.terminal import FIGURES, costs, findings, shown
 from btdqn.reports.thinning import notable, stride
+from btdqn.rl_core.trading.tasks.catalogue import TASKS
 from btdqn.studies.result import Result
 
 MOST_CANDLES, MOST_MARKS = 50_000, 20_000  # that the page holds; it merges them further to fit the screen
@@ -66,23 +67,23 @@ def _performance(result: Result) -> Iterator[Block]:
 
 def _trades(result: Result) -> Iterator[Block]:
     summary, trades = result.summary, result.trades
-    names, marked = summary["assets"], notable(trades, MOST_MARKS)
+    names, marked, spread = summary["assets"], notable(trades, MOST_MARKS), TASKS[summary["task"]].spread
     title, caption = (
         "Prices and holdings",
         "The rest of the equity is cash. Brief holdings are averaged.",
     )
-    if summary["task"] == "single":
+    if len(names) == 1:
         title, caption = "Price and trades", "Hollow candles rose and filled ones fell."
         if (step := stride(summary["bars"], MOST_CANDLES)) > 1:
             caption += f" The shortest candle here is {step:,} bars."
-    elif summary["task"] == "pairs":
+    elif spread:
         title = "Prices, spread and trades"
         ratio = "" if (hedge := charts.hedge_ratio(summary)) == 1 else f"{hedge:.3g} * "
         caption = (
             f"The spread is log({names[0]}) - {ratio}log({names[1]}). "
             f"Long spread is long {names[0]} and short {names[1]}."
         )
-    if summary["task"] in ("single", "pairs"):
+    if len(names) == 1 or spread:
         if (step := stride(summary["bars"], MOST_POINTS)) > 1:
             caption += f" The position is averaged over {step:,} bars."
         if len(marked) < len(trades):

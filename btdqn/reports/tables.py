@@ -12,6 +12,7 @@ from btdqn.reports.blocks import Shaded, Table, TradeList
 from btdqn.reports.drawing import numbers, times
 from btdqn.reports.terminal import FIGURES, costs, shown
 from btdqn.reports.thinning import notable
+from btdqn.rl_core.trading.tasks.catalogue import TASKS
 from btdqn.settings import Settings
 from btdqn.studies.result import Result
 
@@ -83,7 +84,7 @@ def monthly_returns(result: Result) -> Table:
 
 
 def folds(summary: Summary) -> Table:
-    idle = "stayed flat" if summary["task"] == "pairs" else "only held"
+    idle = "stayed flat" if TASKS[summary["task"]].spread else "only held"
     rows = [
         [
             f"Fold {number}",

@@ -19,9 +19,12 @@ from btdqn.rl_core.dqn.network import Network, one_thread
 from btdqn.rl_core.dqn.policy import Blend, Policy
 from btdqn.rl_core.evidence.out_of_fold import Evidence
 from btdqn.rl_core.market.assets import asset_key
-from btdqn.rl_core.market.inputs import Inputs, Preprocessing, warm_up
+from btdqn.rl_core.market.inputs import Inputs, warm_up
+from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.prices import DAY, FIELDS, Prices
-from btdqn.rl_core.trading.tasks import Rules, make_rules, make_task
+from btdqn.rl_core.market.spans import merge_spans
+from btdqn.rl_core.trading.rules import Rules
+from btdqn.rl_core.trading.tasks.catalogue import Task, make_rules, task_of
 from btdqn.settings import Settings
 from btdqn.storage import check_format, replacing
 
@@ -30,14 +33,16 @@ FORMAT = 1
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Agent:
+    """The fields' names are the keys of the file."""
+
     settings: Settings
     assets: tuple[str, ...]
     bar_seconds: float
-    made_up: bool  # last trained on a made-up market, so every real asset is another asset
+    made_up: bool  # last trained on a synthetic market, so every real asset is another asset
     seen: tuple[tuple[int, int], ...]  # first and last time, in Unix nanoseconds, of each span it learned from
     fit: Preprocessing
     unit: float  # the size of a reward in training
-    cuts: list[list[int]]  # which members left out which bars
+    cuts: list[list[int]]  # fold edges: which members left out which bars
     evidence: Evidence | None
     blend: Blend
     shape: tuple[int, ...]  # of one bar's inputs
@@ -65,9 +70,9 @@ class Agent:
         """Whether it trades, and why."""
         if self.settings.min_evidence is None or self.evidence is None:
             return "it trades its learned policy without asking for evidence"
-        idle = "staying flat" if self.settings.task == "pairs" else "holding"
-        does = ("it stays flat" if self.settings.task == "pairs" else "it only holds") if self.holds else "it trades"
-        if self.holds and self.settings.task != "pairs" and (self.settings.max_hold or self.settings.stop_loss):
+        idle, idles = ("staying flat", "it stays flat") if self.task.spread else ("holding", "it only holds")
+        does = idles if self.holds else "it trades"
+        if self.holds and not self.task.spread and (self.settings.max_hold or self.settings.stop_loss):
             does += ", buying again after each exit that its limits force"
         return (
             f"{does}: on training bars that it left out, its policy scored t = {self.evidence.t:.2f} against {idle}, "
@@ -75,8 +80,12 @@ class Agent:
         )
 
     @property
+    def task(self) -> Task:
+        return task_of(self.settings)
+
+    @property
     def actions(self) -> list[str]:
-        return list(make_task(self.settings, self.assets).actions)
+        return list(self.task.action_space(self.settings, self.assets, self.fit.hedge).actions)
 
     @property
     def seen_until(self) -> int:
@@ -94,12 +103,7 @@ class Agent:
 
     def having_seen(self, first: int, last: int) -> Self:
         """The same agent, which also counts the bars from `first` to `last` as seen."""
-        spans: list[tuple[int, int]] = []
-        for start, end in sorted([*self.seen, (int(first), int(last))]):
-            if spans and start <= spans[-1][1]:
-                start, end = spans[-1][0], max(end, spans.pop()[1])
-            spans.append((start, end))
-        return replace(self, seen=tuple(spans))
+        return replace(self, seen=tuple(merge_spans([*self.seen, (first, last)])))
 
     def bars_beside(self, times: np.ndarray) -> int:
         """About how many of the bars behind its evidence lie outside the span of `times`."""
@@ -132,30 +136,31 @@ class Agent:
         """The agent for other assets, with its scalers and hedge fitted on the bars up to its first decision."""
         if not self.is_fitted:
             return self
-        fit = Preprocessing.measure(leading[-self.settings.refit_bars :], self.settings)
+        fit = Preprocessing.measure(leading[-self.settings.refit_bars :], self.settings, self.task.spread)
         return replace(self, fit=replace(fit, gap=max(fit.gap, self.fit.gap), reverts=self.fit.reverts))
 
     def rules(self, fee: float, slippage: float) -> Rules:
-        task = make_task(self.settings, self.assets, self.fit.hedge)
-        return make_rules(self.settings, task, self.fit.gap, fee, slippage)
+        space = self.task.action_space(self.settings, self.assets, self.fit.hedge)
+        return make_rules(self.settings, space, self.fit.gap, fee, slippage)
+
+    def inputs(self, prices: Prices) -> Inputs:
+        return Inputs(prices, self.settings, self.fit, self.task.spread)
 
     @cached_property
     def policy(self) -> Policy:
         """Decides in float64, so that a batch and a single bar break near ties the same way."""
         network = Network(self.settings, self.rules(0.0, 0.0), self.shape)
         network.load_state_dict(self.weights)
-        return Policy(
-            network.placed("cpu", torch.float64).eval().requires_grad_(False), self.settings, self.fit, self.blend
-        )
+        return Policy(network.placed("cpu", torch.float64).requires_grad_(False), self.settings, self.fit, self.blend)
 
     def _try_out(self) -> None:
         """Decide on one bar. Compiled code checks no bounds, so parts that do not fit must show here."""
         with_task(self.settings, len(self.assets))
         bars = warm_up(self.settings) + 1
         ones = np.ones((bars, len(FIELDS) + len(self.settings.columns), len(self.assets)))
-        inputs = Inputs(Prices(self.assets, np.arange(bars), ones), self.settings, self.fit)
+        inputs = self.inputs(Prices(self.assets, np.arange(bars), ones))
         with one_thread():
-            self.policy.outlooks(inputs, np.arange(1))
+            self.policy.values(inputs, np.arange(1))
         if not all(weights.isfinite().all() for weights in self.weights.values()):
             raise ValueError("its weights are not finite")
 
@@ -168,6 +173,7 @@ class Agent:
 
     def to_bytes(self) -> bytes:
         about = {name: getattr(self, name) for name in self.__dataclass_fields__ if name != "weights"}
+        about["blend"] = {"weights": self.blend.weights, "lean": self.blend.bias}
         text = json.dumps({"format": FORMAT} | about, default=asdict)
         return safetensors.torch.save(self.weights, metadata={"btdqn": text})
 
@@ -199,7 +205,7 @@ class Agent:
             about |= {
                 "settings": Settings(**about["settings"]),
                 "fit": Preprocessing(**about["fit"]),
-                "blend": Blend(**about["blend"]),
+                "blend": Blend(about["blend"]["weights"], about["blend"]["lean"]),
                 "evidence": about["evidence"] and Evidence(**about["evidence"]),
                 "seen": tuple(map(tuple, about["seen"])),
                 "assets": tuple(about["assets"]),

@@ -7,7 +7,7 @@ from btdqn.errors import DataError, SettingsError
 from btdqn.rl_core.market.features import FEATURES
 from btdqn.rl_core.market.inputs import warm_up
 from btdqn.rl_core.market.prices import FIELDS
-from btdqn.rl_core.trading.tasks import TASKS
+from btdqn.rl_core.trading.tasks.catalogue import TASKS, default_task, task_of
 from btdqn.settings import SEQUENCE_ENCODERS, Settings, suggestion
 
 FEWEST_STEPS = 40  # bars to learn from, after the warm-up
@@ -21,22 +21,20 @@ def _filled(settings: Settings, **values: Any) -> Settings:
 
 def with_task(settings: Settings, assets: int) -> Settings:
     """The settings with their task, which must suit that many assets."""
-    settings = _filled(settings, task="single" if assets == 1 else "rotation")
-    _, fewest, most = TASKS[str(settings.task)]
+    settings = _filled(settings, task=default_task(assets))
+    task, usual = task_of(settings), default_task(assets)
+    fewest, most = task.fewest, task.most
     if not fewest <= assets <= most:
         wanted = str(most) if fewest == most else f"{fewest} to {most}"
-        other = " Use task=single." if assets == 1 else " Use task=rotation." if assets <= TASKS["rotation"][2] else ""
+        other = f" Use task={usual}." if assets <= TASKS[usual].most else ""
         raise SettingsError(f"task={settings.task} takes {wanted} asset{'s' * (most > 1)}, not {assets}.{other}")
-    if settings.account_inputs == "units" and settings.task != "portfolio":
-        raise SettingsError(f"account_inputs=units needs task=portfolio, not task={settings.task}.")
-    return settings.updated(short=True) if settings.task == "pairs" else settings
+    return settings.updated(short=True) if task.spread else settings
 
 
 def with_network(settings: Settings, assets: int, bars: int, bar_seconds: float) -> Settings:
     """All that an agent keeps for life: its task, features and network."""
     settings = with_task(settings, assets)
-    usual = ("trend", "level") if settings.task == "pairs" else ("trend",)
-    asked = [name.lower() for name in (usual if settings.features is None else settings.features)]
+    asked = [name.lower() for name in (task_of(settings).features if settings.features is None else settings.features)]
     features = tuple(dict.fromkeys(part for name in asked for part in (FIELDS if name == "ohlcv" else [name])))
     for name in set(features) - FEATURES.keys():
         raise SettingsError(
@@ -70,10 +68,11 @@ def with_schedule(settings: Settings, assets: int, bars: int, *, fresh: bool = F
     steps = bars - warm_up(settings) - 2
     length = min(settings.episode_bars, steps)
     shallow = settings.head == "cost" and settings.encoder not in SEQUENCE_ENCODERS and len(settings.hidden) < 2
-    groups = 1 if settings.task == "pairs" else assets
+    task = task_of(settings)
+    groups = 1 if task.spread else assets
     batch = (128 if settings.encoder in SEQUENCE_ENCODERS else 512) * min(1, 3 / groups)
-    if settings.task == "portfolio":
-        batch = min(batch, 5000 / 3**assets)  # each step weighs every action
+    actions = task.action_space(settings, [str(asset) for asset in range(assets)], 1.0).actions
+    batch = min(batch, 5000 / len(actions))  # each step weighs every action
     settings = _filled(
         settings.updated(episode_bars=length),
         episodes=PASSES * math.ceil(min(steps, MOST_STEPS / PASSES) / length),

@@ -5,12 +5,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from btdqn.rl_core.market.inputs import Inputs, Preprocessing
+from btdqn.rl_core.dqn.policy import account_inputs
+from btdqn.rl_core.market.inputs import Inputs
+from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.prices import Prices
 from btdqn.rl_core.paths import Draw, lay_out
 from btdqn.rl_core.trading.account import HALTED, equity_of, new_accounts, units_of
 from btdqn.rl_core.trading.simulator import Simulator
-from btdqn.rl_core.trading.tasks import make_rules, make_task, training_fee
+from btdqn.rl_core.trading.tasks.catalogue import make_rules, task_of, training_fee
 from btdqn.settings import Settings
 
 
@@ -23,10 +25,11 @@ class TradingEnv(gym.Env[np.ndarray, int]):
     def __init__(self, source: Prices | Draw, settings: Settings) -> None:
         self.source = source
         self.settings, prices, _, joins = lay_out(source, settings, np.random.default_rng(settings.seed))
-        self.fit = Preprocessing.measure(prices, self.settings, joins)
-        task = make_task(self.settings, prices.names, self.fit.hedge)
-        self.rules = make_rules(self.settings, task, self.fit.gap, training_fee(settings), settings.slippage)
-        self.actions = list(task.actions)
+        self.task = task_of(settings)
+        self.fit = Preprocessing.measure(prices, self.settings, self.task.spread, joins)
+        space = self.task.action_space(self.settings, prices.names, self.fit.hedge)
+        self.rules = make_rules(self.settings, space, self.fit.gap, training_fee(settings), settings.slippage)
+        self.actions = list(space.actions)
         self._enter(prices)
         self._begin(self._inputs.first)
         largest = float(np.finfo(np.float32).max)
@@ -34,7 +37,8 @@ class TradingEnv(gym.Env[np.ndarray, int]):
         self.action_space: gym.spaces.Space[Any] = gym.spaces.Discrete(len(self.actions))
 
     def _enter(self, prices: Prices) -> None:
-        self._simulator, self._inputs = Simulator(self.rules, prices), Inputs(prices, self.settings, self.fit)
+        self._simulator = Simulator(self.rules, prices)
+        self._inputs = Inputs(prices, self.settings, self.fit, self.task.spread)
 
     def _begin(self, row: int) -> None:
         self._rows, self._end = np.array([row]), row + self.settings.episode_bars
@@ -42,9 +46,8 @@ class TradingEnv(gym.Env[np.ndarray, int]):
 
     def _observe(self) -> tuple[np.ndarray, dict[str, Any]]:
         market, account, row = self._inputs.at(self._rows - self._inputs.first), self._accounts[0], self._rows[0]
-        exposure = self.fit.account_inputs(
-            self.settings, self._simulator.exposures(self._rows, self._accounts), self._accounts
-        )
+        exposure = self._simulator.exposures(self._rows, self._accounts)
+        exposure = account_inputs(self.settings, self.fit, exposure, self._accounts)
         equity = equity_of(account, self._simulator.prices.close[row])
         info = {"bar": int(row), "equity": equity, "units": units_of(account).copy()}
         return np.append(market, exposure).astype(np.float32), info
@@ -65,7 +68,7 @@ class TradingEnv(gym.Env[np.ndarray, int]):
             raise gym.error.InvalidAction(f"The action must be from 0 to {len(self.actions) - 1}, not {action}.")
         if self._rows[0] >= self._end:
             raise gym.error.ResetNeeded("The episode is over. Call reset().")
-        reward = self._simulator.walk(self._rows, self._accounts, np.array([[action]])).rewards.item()
+        reward = self._simulator.rollout(self._rows, self._accounts, np.array([[action]])).rewards.item()
         self._rows += 1
         observation, info = self._observe()
         over = self._accounts[0, HALTED] > 0 or info["equity"] < self.settings.end_below * self.settings.cash

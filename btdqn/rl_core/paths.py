@@ -11,7 +11,7 @@ from btdqn.settings import Settings
 
 Draw = Callable[[np.random.Generator, int, int], Prices]  # (rng, paths, bars): that many paths, one after another
 
-DRAWN_BARS = 20_000  # what a made-up market counts as when the schedule is worked out
+DRAWN_BARS = 20_000  # what a synthetic market counts as when the schedule is worked out
 MOST_DRAWN = 2_000_000  # bars; past that, paths are used again
 
 
@@ -35,3 +35,13 @@ def lay_out(
     starts = np.arange(count) * length
     joins = np.arange(count * length) % length == length - 1
     return settings, source(rng, count, length), np.c_[starts + first, starts + length - 2], joins
+
+
+def episode_starts(paths: np.ndarray, settings: Settings, rng: np.random.Generator, drawn: bool) -> np.ndarray:
+    """The row at which each episode begins. On a history, pass after pass tiles the bars in random order."""
+    length, episodes = settings.episode_bars, int(settings.episodes or 1)
+    if drawn:
+        return np.resize(paths[:, 0], episodes)
+    first, stop = paths[0]
+    tiles = np.linspace(first, stop - length, -(-(stop - first) // length)).round().astype(np.int64)
+    return np.concatenate([rng.permutation(tiles) for _ in range(-(-episodes // len(tiles)))])[:episodes]

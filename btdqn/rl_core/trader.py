@@ -4,23 +4,13 @@ import numpy as np
 
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.dqn.network import one_thread
-from btdqn.rl_core.market.inputs import Inputs
+from btdqn.rl_core.jit import compiled
 from btdqn.rl_core.market.prices import Prices
-from btdqn.rl_core.trading.account import (
-    AGE,
-    ASSETS,
-    CASH,
-    FALLBACK,
-    TARGET,
-    compiled,
-    equity_of,
-    forced_out,
-    plan,
-    review,
-)
-from btdqn.rl_core.trading.afterstates import appraise, expose, menu
+from btdqn.rl_core.trading.account import AGE, ASSETS, CASH, equity_of, forced_out, mark_to_market
+from btdqn.rl_core.trading.orders import orders_for
+from btdqn.rl_core.trading.rules import FALLBACK, Rules
 from btdqn.rl_core.trading.simulator import scratch
-from btdqn.rl_core.trading.tasks import Rules
+from btdqn.rl_core.trading.tasks.actions import afterstates_of, best_action, exposure_of, target_of
 
 
 @compiled
@@ -28,56 +18,51 @@ def settle(rules: Rules, account: np.ndarray, close: np.ndarray, equity: float) 
     """Bring an account whose units are up to date to a close at which it is worth `equity`."""
     account[CASH] = 0.0
     account[CASH] = equity - equity_of(account, close)
-    review(rules, account, close)
+    mark_to_market(rules, account, close)
 
 
 @compiled
 def _decide(
-    rules: Rules,
-    account: np.ndarray,
-    close: np.ndarray,
-    equity: float,
-    values: np.ndarray,
-    holds: bool,
-    ticket: np.ndarray,
-    choices: np.ndarray,
-    q: np.ndarray,
+    rules: Rules, account: np.ndarray, close: np.ndarray, equity: float, values: np.ndarray, holds: bool, room: tuple
 ) -> bool:
+    target, orders, afterstates, q = room
     settle(rules, account, close, equity)
-    menu(rules, account, close, ticket[TARGET], choices)
-    best = appraise(choices, values, q)
-    return plan(rules, account, close, FALLBACK if holds else best, ticket[TARGET])
+    afterstates_of(rules, account, close, target, afterstates)
+    best = best_action(afterstates, values, q)
+    target_of(rules, account, close, FALLBACK if holds else best, target)
+    return orders_for(account, target, orders)
 
 
 class Trader:
     def __init__(self, agent: Agent, rules: Rules, account: np.ndarray) -> None:
         self.agent, self.rules, self.account, self.holds = agent, rules, account, agent.holds
-        self.ticket, self.choices, self.q = scratch(rules)
+        self.target, self._orders, self._afterstates, self.q = self._room = scratch(rules)
         self.cost_head, self.warm_up = agent.settings.head == "cost", agent.warm_up()
 
     def look(self, prices: Prices) -> None:
         """Run the network on every bar after the warm-up. `decide` counts its bars from the first of these."""
-        inputs = Inputs(prices, self.agent.settings, self.agent.fit)
         with one_thread():
-            self.outlooks = self.agent.policy.outlooks(inputs, np.arange(len(prices) - inputs.first))
+            self.values = self.agent.policy.values(self.agent.inputs(prices), np.arange(len(prices) - self.warm_up))
 
     def enforce(self, close: np.ndarray, equity: float) -> bool:
         """Between decisions: set the target to what the limits leave, and say whether that takes any order."""
-        rules, account = self.rules, self.account
-        ages = account[ASSETS + AGE :: 3].copy()
-        settle(rules, account, close, equity)
-        account[ASSETS + AGE :: 3] = ages  # a holding time counts the bars that all assets have
-        return forced_out(rules, account, close) > 0 and plan(rules, account, close, FALLBACK, self.ticket[TARGET])
+        ages = self.account[ASSETS + AGE :: 3].copy()
+        settle(self.rules, self.account, close, equity)
+        self.account[ASSETS + AGE :: 3] = ages  # a holding time counts the bars that all assets have
+        return forced_out(self.rules, self.account, close) > 0 and self._act(close, FALLBACK)
 
     def decide(self, bar: int, close: np.ndarray, equity: float) -> bool:
-        """Set `q` and the ticket's target, and say whether the target takes any order."""
+        """Set `q` and `target`, and say whether the target takes any order."""
         rules, account = self.rules, self.account
         if self.cost_head:
-            values = self.outlooks[bar]
-            return _decide(rules, account, close, equity, values, self.holds, self.ticket, self.choices, self.q)
+            return _decide(rules, account, close, equity, self.values[bar], self.holds, self._room)
         settle(rules, account, close, equity)
-        exposure = self.choices[:1, :-1].copy()
-        expose(rules, account, close, exposure[0])
+        exposure = self._afterstates[:1, :-1].copy()
+        exposure_of(rules, account, close, exposure[0])
         with one_thread():
-            self.q[:] = self.agent.policy.joint_q(self.outlooks[bar : bar + 1], exposure, account[None])[0].mean(1)
-        return plan(rules, account, close, FALLBACK if self.holds else int(self.q.argmax()), self.ticket[TARGET])
+            self.q[:] = self.agent.policy.joint_q(self.values[bar : bar + 1], exposure, account[None])[0].mean(1)
+        return self._act(close, FALLBACK if self.holds else int(self.q.argmax()))
+
+    def _act(self, close: np.ndarray, action: int) -> bool:
+        target_of(self.rules, self.account, close, action, self.target)
+        return orders_for(self.account, self.target, self._orders)

@@ -8,28 +8,23 @@ import backtrader as bt
 import numpy as np
 
 from btdqn.errors import DataError
-from btdqn.feeds.clock import UNIX_DAY
+from btdqn.feeds.clock import DAY_MS, to_milliseconds
 from btdqn.rl_core.market.prices import CLOSE, FIELDS, VOLUME, Prices
-
-DAY_MS = 86_400_000
 
 
 def open_buffer(
     feeds: Sequence[bt.AbstractDataBase], names: Sequence[str], columns: Sequence[str], keep: int
 ) -> "BarBuffer":
-    """A tape that can look back `keep` bars."""
+    """A buffer that can look back `keep` bars."""
     if all(feed.buflen() > len(feed) for feed in feeds):
         return PreloadedBuffer(feeds, names, columns)
     return LiveBuffer(feeds, names, columns, keep)
 
 
 def _milliseconds(float_days: Any) -> Any:
-    """Backtrader's time, or an array of them, since 1970. A day's last millisecond stands for its date.
-
-    Its CSV feeds and its resampler stamp daily bars 23:59:59.99999, where PandasData keeps midnight.
-    """
-    part = float_days % 1 * DAY_MS
-    return (float_days // 1 - UNIX_DAY) * DAY_MS + (part + 0.5) // 1 * (part < DAY_MS - 1)
+    """Backtrader's CSV feeds and resampler stamp daily bars 23:59:59.99999, where PandasData keeps midnight."""
+    time = to_milliseconds(float_days)
+    return time - (time % DAY_MS == DAY_MS - 1) * (DAY_MS - 1)
 
 
 class BarBuffer:
@@ -109,13 +104,13 @@ class PreloadedBuffer(BarBuffer):
     def advance(self) -> bool:
         row = self.row + 1
         for clock, places in self._places:
-            if clock.lencount <= places.item(row):
+            if len(clock) <= places.item(row):
                 return False
         self.row, self.close = row, self._closes[row]
         return True
 
     def lag(self) -> int:
-        return max(clock.lencount - 1 - places.item(self.row) for clock, places in self._places)
+        return max(len(clock) - 1 - places.item(self.row) for clock, places in self._places)
 
     def now(self) -> int:
         return self.prices.times.item(self.row)
@@ -144,7 +139,7 @@ class LiveBuffer(BarBuffer):
     def advance(self) -> bool:
         fresh = False
         for asset, feed in enumerate(self.feeds):
-            length = self.clocks[asset].lencount
+            length = len(self.clocks[asset])
             if length > self._lengths[asset]:
                 # A replayed bar is known to be finished only once the next one has begun.
                 bar, last = self._unfinished[asset] if feed.replaying else self._read(asset), self._finished[asset]

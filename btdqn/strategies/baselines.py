@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from btdqn.rl_core.trader import settle
-from btdqn.rl_core.trading.account import TARGET, plan
-from btdqn.rl_core.trading.simulator import scratch
-from btdqn.rl_core.trading.tasks import FLAT
+from btdqn.rl_core.trading.rules import FLAT
+from btdqn.rl_core.trading.tasks.actions import target_of
+from btdqn.rl_core.trading.tasks.catalogue import task_of
 from btdqn.settings import Settings
 from btdqn.strategies.order_manager import OrderManager
 
@@ -27,7 +27,7 @@ def _by_score(scores: pd.DataFrame, settings: Settings) -> np.ndarray:
 
 
 def _traded(closes: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    return (closes.iloc[:, 0] / closes.iloc[:, 1]).to_frame() if settings.task == "pairs" else closes
+    return (closes.iloc[:, 0] / closes.iloc[:, 1]).to_frame() if task_of(settings).spread else closes
 
 
 def moving_average_cross(closes: pd.DataFrame, settings: Settings) -> np.ndarray:
@@ -49,26 +49,25 @@ def z_score(closes: pd.DataFrame, settings: Settings) -> np.ndarray:
 
 def rules_for(settings: Settings) -> dict[str, Callable[[pd.DataFrame, Settings], np.ndarray]]:
     rules = {"moving-average cross (20, 100)": moving_average_cross, "momentum (60)": momentum}
-    return rules | ({"z-score (60, 2)": z_score} if settings.task == "pairs" else {})
+    return rules | ({"z-score (60, 2)": z_score} if task_of(settings).spread else {})
 
 
 class Follower(bt.Strategy):
-    """Holds `holdings[bar]` of `rules.weights`, on aligned feeds."""
+    """Takes the action `holdings[bar]` under `rules`, on aligned feeds."""
 
     params = (("rules", None), ("holdings", None))
 
     def start(self) -> None:
-        self._desk, self._holdings = OrderManager(self, self.datas), iter(self.p.holdings.tolist())
-        self._rules = self.p.rules._replace(moves=np.arange(len(self.p.rules.weights))[:, None], piecemeal=False)
-        self._ticket, self._last = scratch(self._rules)[0], FLAT
+        self._manager, self._holdings = OrderManager(self, self.datas), iter(self.p.holdings.tolist())
+        self._target, self._last = np.zeros(len(self.datas)), FLAT
 
     def next(self) -> None:
-        desk, rules, holding = self._desk, self._rules, next(self._holdings)
+        manager, rules, holding = self._manager, self.p.rules, next(self._holdings)
         # With nothing new to do, only ruin could call for an order.
-        if holding == self._last and not desk.orders and self.broker.getvalue() > 0:
+        if holding == self._last and not manager.orders and self.broker.getvalue() > 0:
             return
         self._last, close = holding, np.array([feed.close[0] for feed in self.datas])
-        desk.sync(rules.weights)
-        settle(rules, desk.account, close, self.broker.getvalue())
-        if plan(rules, desk.account, close, holding, self._ticket[TARGET]):
-            desk.send(self._ticket)
+        manager.sync(rules.weights)
+        settle(rules, manager.account, close, self.broker.getvalue())
+        target_of(rules, manager.account, close, holding, self._target)
+        manager.send(self._target)

@@ -12,11 +12,12 @@ import pandas as pd
 
 from btdqn.errors import BtdqnWarning, SettingsError
 from btdqn.feeds.clock import bar_size, size_name
+from btdqn.feeds.internals import feed_names, minimum_periods
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.prices import Prices
 from btdqn.rl_core.trader import Trader, settle
-from btdqn.rl_core.trading.account import HOLDING, TARGET
+from btdqn.rl_core.trading.account import HOLDING
 from btdqn.settings import suggestion
 from btdqn.strategies.bar_buffer import open_buffer
 from btdqn.strategies.order_manager import OrderManager
@@ -51,7 +52,7 @@ class DQNStrategy(bt.Strategy):
     @property
     def refused(self) -> int:
         """How many of its orders the broker has refused."""
-        return self._desk.refused
+        return self._manager.refused
 
     @property
     def q_values(self) -> dict[str, float]:
@@ -61,7 +62,7 @@ class DQNStrategy(bt.Strategy):
     @property
     def target(self) -> dict[str, float]:
         """The units that it means to hold after the latest decision."""
-        units = self._trader.ticket[TARGET].tolist() if self._trader else [0.0] * len(self._names)
+        units = self._trader.target.tolist() if self._trader else [0.0] * len(self._names)
         return dict(zip(self._names, units, strict=True))
 
     @cached_property
@@ -78,14 +79,19 @@ class DQNStrategy(bt.Strategy):
             feeds = [self._feed(one) for one in (asked if isinstance(asked, list | tuple) else [asked])]
             if len(feeds) > len(assets) or len(set(map(id, feeds))) < len(feeds):
                 raise SettingsError(f"feeds must name {len(assets)} different feeds, one for each asset of the agent.")
-        return [feeds[index] for index in match_assets(assets, [feed._name for feed in feeds])]
+        return [feeds[index] for index in match_assets(assets, self._names_of(feeds))]
 
     def _feed(self, which: object) -> bt.AbstractDataBase:
+        names = feed_names(self)
         for number, feed in enumerate(self.datas):
-            if which is feed or (isinstance(which, str | int) and which in (number, feed._name)):
+            if which is feed or (isinstance(which, str | int) and which in (number, names[number])):
                 return feed
-        names = [feed._name or str(number) for number, feed in enumerate(self.datas)]
-        raise SettingsError(f"Cerebro has no feed {which!r}.{suggestion(which, names)}")
+        known = [name or str(number) for number, name in enumerate(names)]
+        raise SettingsError(f"Cerebro has no feed {which!r}.{suggestion(which, known)}")
+
+    def _names_of(self, feeds: list[bt.AbstractDataBase]) -> list[str]:
+        names = dict(zip(map(id, self.datas), feed_names(self), strict=True))
+        return [names[id(feed)] for feed in feeds]
 
     def start(self) -> None:
         fraction, delay = self.p.fraction, self.p.delay
@@ -96,15 +102,18 @@ class DQNStrategy(bt.Strategy):
         if not isinstance(delay, int) or delay < 0:
             raise SettingsError(f"delay is a whole number of bars, 0 or more, not {delay!r}.")
         feeds, first = self.traded_feeds, self.schedule[0][1]
-        names = [feed._name or asset for feed, asset in zip(feeds, first.assets, strict=True)]
+        names = [name or asset for name, asset in zip(self._names_of(feeds), first.assets, strict=True)]
         self._names = [name if names.count(name) == 1 else f"{name} {i + 1}" for i, name in enumerate(names)]
         self._starts = [start for start, _ in self.schedule]
-        self._others = [agent.is_other([feed._name for feed in feeds]) for _, agent in self.schedule]
+        self._others = [agent.is_other(self._names_of(feeds)) for _, agent in self.schedule]
         self._warm_ups = [agent.warm_up(other) for (_, agent), other in zip(self.schedule, self._others, strict=True)]
-        self._desk, self._fraction = OrderManager(self, feeds), float(fraction)
-        self._tape = open_buffer(feeds, self._names, first.settings.columns, max(*self._warm_ups, SIZE_BARS) + delay)
-        self._turn, self._block, self._until = -1, 0, 0
+        self._manager, self._fraction = OrderManager(self, feeds), float(fraction)
+        self._buffer = open_buffer(feeds, self._names, first.settings.columns, max(*self._warm_ups, SIZE_BARS) + delay)
+        self._active, self._block, self._until = -1, 0, 0
         self._said: set[str] = set()
+        self._statuses: dict[int, int] = {}
+        if not self._manager.simulated:  # Cerebro's callback, so that a subclass may have a `notify_data` of its own
+            self.env.adddatacb(lambda feed, status, *args, **kwargs: self._statuses.update({id(feed): status}))
         if self.p.feeds is None and len(self.datas) > 1 and self._others[0] and not first.made_up:
             pairs = ", ".join(f"{name} for {asset}" for name, asset in zip(names, first.assets, strict=True))
             self.warn("assets", f"The agent learned on assets by other names, and trades {pairs}. Choose with feeds=.")
@@ -120,84 +129,86 @@ class DQNStrategy(bt.Strategy):
 
     def prenext(self) -> None:
         # Cerebro also waits for feeds that only ride along, such as a benchmark that starts late.
-        if all(period == 1 or len(feed) >= period for feed, period in zip(self.datas, self._minperiods, strict=True)):
+        if all(
+            period == 1 or len(feed) >= period for feed, period in zip(self.datas, minimum_periods(self), strict=True)
+        ):
             self.next()
         else:
-            self._tape.advance()
+            self._buffer.advance()
 
     def next(self) -> None:
         try:
-            tape, desk = self._tape, self._desk
+            buffer, manager = self._buffer, self._manager
         except AttributeError:
             raise SettingsError(f"{type(self).__name__}.start must call super().start().") from None
-        if not tape.advance():
-            if self._trader and tape.lag() > 1:  # feeds that stamp a day differently are one bar apart for a moment
+        if not buffer.advance():
+            if self._trader and buffer.lag() > 1:  # feeds that stamp a day differently are one bar apart for a moment
                 self._mind_limits(self._trader)
             return
-        if tape.row >= self._until:
+        if buffer.row >= self._until:
             self._look()
         trader = self._trader
         if trader is None:
             return
-        equity = desk.broker.getvalue() * self._fraction
-        if not desk.sync(trader.rules.weights):
-            settle(trader.rules, desk.account, tape.close, equity)
+        equity = manager.broker.getvalue() * self._fraction
+        if not manager.sync(trader.rules.weights):
+            settle(trader.rules, manager.account, buffer.close, equity)
             return
-        holding = desk.account.item(HOLDING)
-        if trader.decide(tape.row - self._block, tape.close, equity):
+        holding = manager.account.item(HOLDING)
+        if trader.decide(buffer.row - self._block, buffer.close, equity):
             self._order(trader, holding)
 
     def _mind_limits(self, trader: Trader) -> None:
         """While a feed is stale the agent does not decide, but a limit that is reached still closes its positions."""
         self.warn(
             "ragged",
-            f"Since {pd.Timestamp(self._tape.now())}, some feeds have bars that others lack. The agent decides only "
+            f"Since {pd.Timestamp(self._buffer.now())}, some feeds have bars that others lack. The agent decides only "
             "at times that all have; in between it keeps its positions, unless a limit closes them.",
         )
-        desk, close = self._desk, np.array([feed.close[0] for feed in self.traded_feeds])
-        if desk.sync(trader.rules.weights) and trader.enforce(close, desk.broker.getvalue() * self._fraction):
-            desk.send(trader.ticket)
+        manager, close = self._manager, np.array([feed.close[0] for feed in self.traded_feeds])
+        if manager.sync(trader.rules.weights) and trader.enforce(close, manager.broker.getvalue() * self._fraction):
+            manager.send(trader.target)
 
     def _order(self, trader: Trader, holding: float) -> None:
-        desk, proposed = self._desk, self.target
+        manager, proposed = self._manager, self.target
         wanted = self.adjust(dict(proposed))
         if not (wanted is None or isinstance(wanted, Mapping)):
             raise SettingsError(f"adjust must return None, or units by asset like {proposed}, not {wanted!r}.")
         if wanted != proposed:
-            target = dict(zip(self._names, desk.units, strict=True)) | dict(wanted or {})
+            target = dict(zip(self._names, manager.units, strict=True)) | dict(wanted or {})
             if len(target) > len(proposed) or not np.isfinite(list(target.values())).all():
                 raise SettingsError(f"adjust must return None, or finite units for {self._names}, not {wanted}.")
-            trader.ticket[TARGET] = units = list(target.values())
-            if units == desk.units:
-                desk.account[HOLDING] = holding
+            trader.target[:] = units = list(target.values())
+            if units == manager.units:
+                manager.account[HOLDING] = holding
             else:
-                desk.recognise(trader.rules.weights, units)
-        desk.send(trader.ticket)
+                manager.recognise(trader.rules.weights, units)
+        manager.send(trader.target)
 
     def _look(self) -> None:
-        """Find the agent on duty, and have it encode this bar and those after it that are loaded and its own."""
-        tape, delay = self._tape, self.p.delay
-        now = tape.now()
-        turn = bisect_right(self._starts, now) - 1
-        if self._trader is None or turn != self._turn or not self._desk.simulated:
-            if not self._may_decide(turn, now):
+        """Find the active agent, and have it encode this bar and those after it that are loaded and its own."""
+        buffer, delay = self._buffer, self.p.delay
+        now = buffer.now()
+        active = bisect_right(self._starts, now) - 1
+        if self._trader is None or active != self._active or not self._manager.simulated:
+            if not self._may_decide(active, now):
                 self._stand_down()
                 return
-            if self._trader is None or turn != self._turn:
-                self._turn, self._trader = turn, self._hand_over(turn)
+            if self._trader is None or active != self._active:
+                self._active, self._trader = active, self._hand_over(active)
         agent, back = self._trader.agent, self._trader.warm_up + delay
-        prices = tape.around(back, BLOCK)
-        if turn + 1 < len(self._starts):
-            prices = prices[: int(np.searchsorted(prices.times, self._starts[turn + 1]))]
+        prices = buffer.around(back, BLOCK)
+        if active + 1 < len(self._starts):
+            prices = prices[: int(np.searchsorted(prices.times, self._starts[active + 1]))]
         if "sized" not in self._said:
-            self._check_bar_size(agent, tape.around(SIZE_BARS, SIZE_BARS))
+            self._check_bar_size(agent, buffer.around(SIZE_BARS, SIZE_BARS))
         self._trader.look(prices)
-        self._block, self._until = tape.row, tape.row + len(prices) - back
+        self._block, self._until = buffer.row, buffer.row + len(prices) - back
 
-    def _may_decide(self, turn: int, now: int) -> bool:
-        if turn < 0:
+    def _may_decide(self, active: int, now: int) -> bool:
+        if active < 0:
             return False
-        agent = self.schedule[turn][1]
+        agent = self.schedule[active][1]
         if now <= agent.seen_until and not self.p.in_sample:
             if "seen" not in self._said:
                 self.warn(
@@ -207,22 +218,22 @@ class DQNStrategy(bt.Strategy):
                 )
             return False
         # A real broker must not be sent orders for the history with which a live feed begins.
-        behind = not self._desk.simulated and any(feed._laststatus == feed.DELAYED for feed in self.traded_feeds)
-        return not behind and self._tape.row >= self._warm_ups[turn] + self.p.delay
+        behind = any(self._statuses.get(id(feed)) == feed.DELAYED for feed in self.traded_feeds)
+        return not behind and self._buffer.row >= self._warm_ups[active] + self.p.delay
 
     def _stand_down(self) -> None:
         """Close what an earlier agent left, unless the feed has only fallen behind."""
-        trader, desk = self._trader, self._desk
-        if trader and desk.simulated and desk.sync(trader.rules.weights):
-            trader.ticket[TARGET] = 0
-            desk.send(trader.ticket)
+        trader, manager = self._trader, self._manager
+        if trader and manager.simulated and manager.sync(trader.rules.weights):
+            trader.target[:] = 0
+            manager.send(trader.target)
         self._trader = None
 
-    def _hand_over(self, turn: int) -> Trader:
-        agent, tape = self.schedule[turn][1], self._tape
-        if self._others[turn]:
-            agent = agent.refitted(tape.around(agent.settings.refit_bars, 0))
-        fee, slippage = self._desk.costs(tape.close, self.broker.getvalue() * self._fraction)
+    def _hand_over(self, active: int) -> Trader:
+        agent, buffer = self.schedule[active][1], self._buffer
+        if self._others[active]:
+            agent = agent.refitted(buffer.around(agent.settings.refit_bars, 0))
+        fee, slippage = self._manager.costs(buffer.close, self.broker.getvalue() * self._fraction)
         if not np.isclose(fee, agent.settings.fee, rtol=0.2, atol=1e-6):
             self.warn(
                 "fee",
@@ -232,7 +243,7 @@ class DQNStrategy(bt.Strategy):
         if self.first_decision is None:
             self.first_decision = self.datetime[0]
         self._actions = agent.actions
-        return Trader(agent, agent.rules(fee, slippage), self._desk.account)
+        return Trader(agent, agent.rules(fee, slippage), self._manager.account)
 
     def _check_bar_size(self, agent: Agent, prices: Prices) -> None:
         if len(prices) > SIZE_BARS // 2:
@@ -242,14 +253,14 @@ class DQNStrategy(bt.Strategy):
 
     def stop(self) -> None:
         if self._trader:
-            self._desk.sync(self._trader.rules.weights)
-        if self.first_decision is None and self._tape.row < self._warm_ups[0] + self.p.delay:
+            self._manager.sync(self._trader.rules.weights)
+        if self.first_decision is None and self._buffer.row < self._warm_ups[0] + self.p.delay:
             self.warn(
                 "short",
                 f"The agent never decided: it needs {self._warm_ups[0]} bars to warm up, and the feeds have "
-                f"{self._tape.row + 1} in common. Start them earlier; it may warm up on bars that it has seen.",
+                f"{self._buffer.row + 1} in common. Start them earlier; it may warm up on bars that it has seen.",
             )
-        elif self.first_decision is None and self._tape.now() < self._starts[0]:
+        elif self.first_decision is None and self._buffer.now() < self._starts[0]:
             self.warn("late", "The agent never decided: its schedule starts after the feeds end.")
 
 

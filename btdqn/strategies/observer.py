@@ -5,6 +5,8 @@ from typing import Any
 
 import backtrader as bt
 
+from btdqn.feeds.internals import observed_strategy
+
 
 class QValues(bt.Observer):
     """Plots a `DQNStrategy`'s target, and its Q-values as shares of their usual spread around their mean.
@@ -33,7 +35,7 @@ class QValues(bt.Observer):
     _spread, _count = 0.0, 0
 
     def next(self) -> None:
-        strategy = self._owner
+        strategy = observed_strategy(self)
         q = getattr(strategy, "q_values", None)
         if not q:
             return

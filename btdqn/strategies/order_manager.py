@@ -6,7 +6,9 @@ import backtrader as bt
 import numpy as np
 
 from btdqn.errors import SettingsError
-from btdqn.rl_core.trading.account import ASSETS, ENTRY, HOLDING, REFUSED, TARGET, UNITS, new_accounts, split_orders
+from btdqn.feeds.internals import SKIP_SUBMIT_CHECK, clear_ticks
+from btdqn.rl_core.trading.account import ASSETS, ENTRY, HOLDING, REFUSED, UNITS, new_accounts
+from btdqn.rl_core.trading.orders import orders_for
 
 
 class OrderManager:
@@ -16,8 +18,7 @@ class OrderManager:
         self.units, self.refused = [0.0] * len(feeds), 0
         self.orders: list[bt.Order] = []
         self.simulated = isinstance(self.broker, bt.brokers.BackBroker)
-        # The check on submission prices an order at the last close, and would refuse switches that the open allows.
-        self.options = {"_checksubmit": False} if self.simulated else {}
+        self.options = SKIP_SUBMIT_CHECK if self.simulated else {}
         for feed in feeds:
             scheme = self.broker.getcommissioninfo(feed)
             if not scheme.stocklike or scheme.p.mult != 1:
@@ -64,13 +65,14 @@ class OrderManager:
         for holding in np.flatnonzero((np.sign(weights) == np.sign(units)).all(axis=1)):
             self.account[HOLDING] = holding
 
-    def send(self, ticket: np.ndarray) -> None:
-        """Place the orders that lead to the ticket's target."""
-        split_orders(self.account, ticket)
-        for sizes in ticket[:TARGET].tolist():
+    def send(self, target: np.ndarray) -> None:
+        """Place the orders that lead to the `target` units."""
+        orders = np.empty((3, len(target)))
+        orders_for(self.account, target, orders)
+        for sizes in orders.tolist():
             for feed, size in zip(self.feeds, sizes, strict=True):
                 if size:
                     place = self.strategy.buy if size > 0 else self.strategy.sell
                     self.orders.append(place(data=feed, size=abs(size), **self.options))
                     if feed.resampling and not feed.replaying:
-                        feed._tick_nullify()  # else the last resampled bar fills at the open of the one before it
+                        clear_ticks(feed)

@@ -30,7 +30,7 @@ def as_schedule(agents: AgentLike | Mapping[Any, AgentLike]) -> list[tuple[int, 
         starts = [pd.Timestamp(str(start)).as_unit("ns").value for start in agents]
     except ValueError as error:
         raise SettingsError(f"The keys of a schedule of agents must be dates or times: {error}") from error
-    schedule = sorted(zip(starts, map(as_agent, agents.values()), strict=True), key=lambda turn: turn[0])
+    schedule = sorted(zip(starts, map(as_agent, agents.values()), strict=True), key=lambda entry: entry[0])
     if len({(agent.settings.task, len(agent.assets), agent.settings.columns) for _, agent in schedule}) != 1:
         raise SettingsError(
             "A schedule needs one or more agents, all with the same task, columns and number of assets."

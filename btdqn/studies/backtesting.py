@@ -41,10 +41,10 @@ def backtest(
     bars warm the features up. `trials` is the number of agents that this one was picked from. `thorough` adds
     baselines, other fees and a bar of delay.
     """
-    market, turns, costs, facts = _prepare(as_agent(agent), data, start, end, in_sample, fee, slippage, cash)
-    result = judge(market, turns, costs, through_backtrader(market, turns, costs), facts | {"trials": trials})
+    market, schedule, costs, facts = _prepare(as_agent(agent), data, start, end, in_sample, fee, slippage, cash)
+    result = judge(market, schedule, costs, through_backtrader(market, schedule, costs), facts | {"trials": trials})
     if thorough:
-        result.facts |= robustness_checks(market, turns, costs, result, Workers.of(workers))
+        result.facts |= robustness_checks(market, schedule, costs, result, Workers.of(workers))
     return result
 
 
@@ -61,9 +61,9 @@ def simulate(
     trials: int = 1,
 ) -> Result:
     """The numbers of `backtest`, from the simulator."""
-    market, turns, costs, facts = _prepare(as_agent(agent), data, start, end, in_sample, fee, slippage, cash)
+    market, schedule, costs, facts = _prepare(as_agent(agent), data, start, end, in_sample, fee, slippage, cash)
     facts |= {"trials": trials, "engine": "simulator"}
-    return judge(market, turns, costs, through_simulator(market, turns, costs), facts)
+    return judge(market, schedule, costs, through_simulator(market, schedule, costs), facts)
 
 
 def _prepare(
@@ -122,9 +122,9 @@ def named(agent: Agent, market: Market) -> Agent:
     return agent if agent.assets == market.names else replace(agent, assets=market.names)
 
 
-def judge(market: Market, turns: Schedule, costs: Costs, record: Record, facts: dict[str, Any]) -> Result:
+def judge(market: Market, schedule: Schedule, costs: Costs, record: Record, facts: dict[str, Any]) -> Result:
     """A result from the record of a run."""
-    scored, agent = market[turns[0][0] :], turns[-1][1]
+    scored, agent = market[schedule[0][0] :], schedule[-1][1]
     benchmark = analyzers.buy_and_hold(scored.frames, cash=costs.cash, fee=costs.fee, slippage=costs.slippage)
     facts = {
         "version": __version__,
@@ -143,24 +143,26 @@ def judge(market: Market, turns: Schedule, costs: Costs, record: Record, facts: 
     } | facts
     facts["notes"] = [*market.notes, *facts.get("notes", ())]
     result = Result(record.equity, benchmark, record.positions, record.fills, scored.frames, facts)
-    result.agents = {"training": agent} if len(turns) == 1 else {f"fold {n + 1}": a for n, (_, a) in enumerate(turns)}
-    result.later = partial(_inspect, market, turns, costs, record, benchmark, facts)
+    result.agents = (
+        {"training": agent} if len(schedule) == 1 else {f"fold {n + 1}": a for n, (_, a) in enumerate(schedule)}
+    )
+    result.later = partial(_inspect, market, schedule, costs, record, benchmark, facts)
     return result
 
 
 def _inspect(
-    market: Market, turns: Schedule, costs: Costs, record: Record, benchmark: pd.Series, facts: dict[str, Any]
+    market: Market, schedule: Schedule, costs: Costs, record: Record, benchmark: pd.Series, facts: dict[str, Any]
 ) -> dict[str, Any]:
     """What every summary says beside the figures."""
-    agent, simulated = turns[-1][1], facts["engine"] == "simulator"
+    agent, simulated = schedule[-1][1], facts["engine"] == "simulator"
     found: dict[str, Any] = {
-        "folds": checks.folds(turns, record.equity, benchmark),
-        "simulator_gap": None if simulated else checks.gap(record, through_simulator(market, turns, costs)),
+        "folds": checks.folds(schedule, record.equity, benchmark),
+        "simulator_gap": None if simulated else checks.gap(record, through_simulator(market, schedule, costs)),
         "cointegration": agent.facts.get("cointegration"),
-        "notes": [*facts["notes"], *checks.remarks(market, turns, record)],
+        "notes": [*facts["notes"], *checks.remarks(market, schedule, record)],
         "settings": {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(agent.settings).items()},
     }
-    if any(agent.holds for _, agent in turns) and "learned_policy" not in facts:
+    if any(agent.holds for _, agent in schedule) and "learned_policy" not in facts:
         run = through_simulator if simulated else through_backtrader
-        found["learned_policy"] = checks.figures(run(market, checks.ungated(turns), costs))
+        found["learned_policy"] = checks.figures(run(market, checks.ungated(schedule), costs))
     return found

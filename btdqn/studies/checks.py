@@ -20,8 +20,8 @@ def figures(record: Record | Result) -> dict[str, Any]:
     return analyzers.performance(record.equity, record.fills)
 
 
-def ungated(turns: Schedule) -> Schedule:
-    return [(row, agent.ungated()) for row, agent in turns]
+def ungated(schedule: Schedule) -> Schedule:
+    return [(row, agent.ungated()) for row, agent in schedule]
 
 
 def gap(record: Record, simulated: Record) -> float:
@@ -30,11 +30,11 @@ def gap(record: Record, simulated: Record) -> float:
     return float(np.max(np.abs(own - other) / np.maximum(np.abs(own), 1e-6 * own[0])))
 
 
-def folds(turns: Schedule, equity: pd.Series, benchmark: pd.Series) -> list[dict[str, Any]]:
+def folds(schedule: Schedule, equity: pd.Series, benchmark: pd.Series) -> list[dict[str, Any]]:
     """Each agent's span, whether it traded and why, and what came of it."""
-    starts = [row - turns[0][0] for row, _ in turns]
+    starts = [row - schedule[0][0] for row, _ in schedule]
     rows = []
-    for (_, agent), start, end in zip(turns, starts, [*starts[1:], len(equity) - 1], strict=True):
+    for (_, agent), start, end in zip(schedule, starts, [*starts[1:], len(equity) - 1], strict=True):
         gain, other = (
             float(v.iloc[end] / v.iloc[start] - 1) if v.iloc[start] > 0 else None for v in (equity, benchmark)
         )
@@ -53,16 +53,16 @@ def folds(turns: Schedule, equity: pd.Series, benchmark: pd.Series) -> list[dict
     return rows
 
 
-def remarks(market: Market, turns: Schedule, record: Record) -> list[str]:
+def remarks(market: Market, schedule: Schedule, record: Record) -> list[str]:
     notes = suspicious_columns(market)
-    held, settings = sum(agent.holds for _, agent in turns), turns[-1][1].settings
-    if held and len(turns) == 1:
-        notes.append(f"Without evidence of an edge, {turns[0][1].stance}.")
+    held, settings = sum(agent.holds for _, agent in schedule), schedule[-1][1].settings
+    if held and len(schedule) == 1:
+        notes.append(f"Without evidence of an edge, {schedule[0][1].stance}.")
     elif held:
-        idle = "stayed flat" if settings.task == "pairs" else "only held"
+        idle = "stayed flat" if schedule[-1][1].task.spread else "only held"
         notes.append(
-            f"In {held} of {len(turns)} folds the agent {idle}: on training bars that it left out, its policy did not "
-            f"beat that by a t-statistic over {settings.min_evidence:g} (min_evidence)."
+            f"In {held} of {len(schedule)} folds the agent {idle}: on training bars that it left out, its policy did "
+            f"not beat that by a t-statistic over {settings.min_evidence:g} (min_evidence)."
         )
     equity = record.equity
     floor = equity.cummax() * (1 - settings.max_drawdown) if settings.max_drawdown else 0
@@ -71,7 +71,7 @@ def remarks(market: Market, turns: Schedule, record: Record) -> list[str]:
         notes.append(f"{cause} on {time_name(stopped.idxmax())}, and trading stopped.")
     closes = market.prices.close[-len(equity) :]
     invested = record.positions.to_numpy()[-1] @ closes[-1] / equity.iloc[-1] if equity.iloc[-1] > 0 else 0
-    if held == len(turns) and 0 < invested < 0.97:
+    if held == len(schedule) and 0 < invested < 0.97:
         notes.append(
             f"The agent ends {invested:.0%} invested, as its order was sized before the open; buy-and-hold is all in."
         )

@@ -1,6 +1,5 @@
 """Two ways to trade the same agents on the same bars: Backtrader's broker, and the simulator."""
 
-from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,9 +11,9 @@ from btdqn import analyzers
 from btdqn.feeds import make_feed
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.dqn.network import one_thread
-from btdqn.rl_core.market.inputs import Inputs
 from btdqn.rl_core.market.prices import FIELDS
-from btdqn.rl_core.trading.account import CASH, FALLBACK, new_accounts, units_of
+from btdqn.rl_core.trading.account import CASH, new_accounts, units_of
+from btdqn.rl_core.trading.rules import FALLBACK
 from btdqn.rl_core.trading.simulator import GREEDY, Simulator
 from btdqn.settings import Settings
 from btdqn.strategies.dqn import BLOCK, DQNStrategy
@@ -48,17 +47,11 @@ class _Quiet(DQNStrategy):
         """A result carries its own notes."""
 
 
-class _SoleRecord(analyzers.Ledger):
-    def start(self) -> None:
-        super().start()
-        self.strategy._orders = deque(maxlen=0)  # Backtrader would keep two copies of every order, kilobytes each
-
-
-def through_backtrader(market: Market, turns: Schedule, costs: Costs, delay: int = 0) -> Record:
-    first = turns[0][0]
-    begin = max(0, min(row - agent.warm_up() for row, agent in turns) - delay)
+def through_backtrader(market: Market, schedule: Schedule, costs: Costs, delay: int = 0) -> Record:
+    first = schedule[0][0]
+    begin = max(0, min(row - agent.warm_up() for row, agent in schedule) - delay)
     # Just after the bar before, since Backtrader rounds times.
-    starts = {market.index[row - 1] + pd.Timedelta(milliseconds=1): agent for row, agent in turns}
+    starts = {market.index[row - 1] + pd.Timedelta(milliseconds=1): agent for row, agent in schedule}
     return run_cerebro(market[begin:], first - begin, costs, _Quiet, agent=starts, in_sample=True, delay=delay)
 
 
@@ -74,33 +67,32 @@ def run_cerebro(market: Market, first: int, costs: Costs, strategy: type[bt.Stra
     cerebro = new_cerebro(costs)
     for name, bars in market.frames.items():
         feed = cerebro.adddata(make_feed(bars[[*FIELDS, *market.columns]], name))
-        # Copying each bar into tick attributes, which only replay needs, is a fifth of Backtrader's loop.
-        feed._tick_fill = feed._tick_nullify = lambda force=False: None
+        feed.p.ticks = False
     cerebro.addstrategy(strategy, **params)
-    cerebro.addanalyzer(_SoleRecord)
+    cerebro.addanalyzer(analyzers.Ledger)
     ledger = cerebro.run()[0].analyzers[0].get_analysis()
     times = market.index[ledger["equity"].index.get_indexer(ledger["fills"]["time"])]
     equity, positions = (ledger[part].set_axis(market.index).iloc[first:] for part in ("equity", "positions"))
     return Record(equity, positions, ledger["fills"].assign(time=times), ledger["refused"])
 
 
-def through_simulator(market: Market, turns: Schedule, costs: Costs) -> Record:
-    prices, first, last = market.prices, turns[0][0], len(market) - 1
+def through_simulator(market: Market, schedule: Schedule, costs: Costs) -> Record:
+    prices, first, last = market.prices, schedule[0][0], len(market) - 1
     account = new_accounts(1, len(market.names), costs.cash)
     cash, units = np.empty(len(market) - first), np.empty((len(market) - first, len(market.names)))
     logs = [np.empty((0, 4))]
-    for (begin, agent), end in zip(turns, [*(row for row, _ in turns[1:]), last], strict=True):
+    for (begin, agent), end in zip(schedule, [*(row for row, _ in schedule[1:]), last], strict=True):
         rules, back = agent.rules(costs.fee, costs.slippage)._replace(interest=costs.interest), agent.warm_up()
         for start in range(begin, end, BLOCK):
             stop = min(start + BLOCK, end)
             block = prices[start - back : stop + 1]
             actions = np.full((1, stop - start), FALLBACK if agent.holds else GREEDY)
-            simulator, inputs = Simulator(rules, block), Inputs(block, agent.settings, agent.fit)
+            simulator, inputs = Simulator(rules, block), agent.inputs(block)
             with one_thread():
-                walk = agent.policy.walk(simulator, inputs, np.array([back]), account, actions, log=True)
+                rollout = agent.policy.rollout(simulator, inputs, np.array([back]), account, actions, log=True)
             rows = slice(start - first, stop - first)
-            cash[rows], units[rows] = walk.accounts[0, :, CASH], units_of(walk.accounts[0])
-            logs.append(walk.orders + np.array([start - back, 0, 0, 0]))
+            cash[rows], units[rows] = rollout.accounts[0, :, CASH], units_of(rollout.accounts[0])
+            logs.append(rollout.orders + np.array([start - back, 0, 0, 0]))
     cash[-1], units[-1] = account[0, CASH], units_of(account[0])
 
     orders, index = np.vstack(logs), market.index[first:]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from btdqn import analyzers
+from btdqn.rl_core.trading.tasks.catalogue import TASKS
 
 if TYPE_CHECKING:
     from btdqn.rl_core.agent import Agent
@@ -68,7 +69,7 @@ class Result:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        cash = self._compared(self.returns * 0) if self.facts["task"] == "pairs" else None
+        cash = self._compared(self.returns * 0) if TASKS[self.facts["task"]].spread else None
         figures = {
             "verdict": self.verdict and self.verdict.as_dict(),
             "verdict_against_cash": cash and cash.as_dict(),

@@ -1,4 +1,4 @@
-"""The questions that a sceptic asks of a result: simpler rules, other fees, a slower hand, and what it reacts to."""
+"""Robustness checks of a result: baselines, other fees, a bar of delay, and what the agent reacts to."""
 
 from functools import partial
 from typing import Any
@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 from btdqn import analyzers
-from btdqn.rl_core.market.inputs import Inputs, chosen
-from btdqn.rl_core.trading.account import FALLBACK
-from btdqn.rl_core.trading.tasks import FLAT, Rules, make_rules, make_task
+from btdqn.progress import Progress
+from btdqn.rl_core.market.features import chosen
+from btdqn.rl_core.trading.rules import FALLBACK, FLAT
+from btdqn.rl_core.trading.tasks.catalogue import choosing_among
 from btdqn.strategies.baselines import Follower, rules_for
 from btdqn.studies import checks
 from btdqn.studies.engines import Costs, Record, Schedule, run_cerebro, through_backtrader, through_simulator
 from btdqn.studies.market import Market
 from btdqn.studies.result import UNSEEN, Result
-from btdqn.studies.workers import Progress, Workers
+from btdqn.studies.workers import Workers
 
 FEES = (0.0, 0.0005, 0.001, 0.002)
 EPISODES, EPISODE_BARS = 50, 1000
@@ -23,20 +24,20 @@ BINS, MOST_INPUTS, MOST_BARS = 9, 12, 50_000
 
 
 def robustness_checks(
-    market: Market, turns: Schedule, costs: Costs, result: Result, workers: Workers, progress: Progress | None = None
+    market: Market, schedule: Schedule, costs: Costs, result: Result, workers: Workers, progress: Progress | None = None
 ) -> dict[str, Any]:
     """More runs through Backtrader, as facts for the summary."""
-    shared, first, settings = workers.share(market), turns[0][0], turns[-1][1].settings
+    shared, first, settings = workers.share(market), schedule[0][0], schedule[-1][1].settings
     holdings = {name: rule(market.closes, settings)[first:] for name, rule in rules_for(settings).items()}
     if len(result.fills) > len(market.names):
-        holdings["random, at the agent's turnover"] = _at_random(market, turns, result)
+        holdings["random, at the agent's turnover"] = _at_random(market, schedule, result)
     fees = sorted({*FEES, 2 * costs.fee} - {costs.fee})
-    jobs = {("baselines", name): partial(_follow, shared, turns, costs, held) for name, held in holdings.items()}
-    jobs["baselines", "buy-and-hold"] = partial(_follow, shared, turns, costs, None)
-    jobs |= {("fees", str(fee)): partial(_rerun, shared, turns, costs._replace(fee=fee)) for fee in fees}
-    jobs["delay", ""] = partial(_rerun, shared, turns, costs, delay=1)
-    if any(agent.holds for _, agent in turns):
-        jobs["learned_policy", ""] = partial(_rerun, shared, checks.ungated(turns), costs)
+    jobs = {("baselines", name): partial(_follow, shared, schedule, costs, held) for name, held in holdings.items()}
+    jobs["baselines", "buy-and-hold"] = partial(_follow, shared, schedule, costs, None)
+    jobs |= {("fees", str(fee)): partial(_rerun, shared, schedule, costs._replace(fee=fee)) for fee in fees}
+    jobs["delay", ""] = partial(_rerun, shared, schedule, costs, delay=1)
+    if any(agent.holds for _, agent in schedule):
+        jobs["learned_policy", ""] = partial(_rerun, shared, checks.ungated(schedule), costs)
     done = dict(zip(jobs, workers.run(list(jobs.values()), progress), strict=True))
 
     done["fees", str(costs.fee)] = analyzers.performance(result.equity, result.fills)
@@ -47,11 +48,11 @@ def robustness_checks(
     facts: dict[str, Any] = {kind: figures for (kind, name), figures in done.items() if not name} | {
         "baselines": {name: figures for (kind, name), figures in done.items() if kind == "baselines"},
         "fee_curve": curve,
-        "behaviour": _behaviour(market, turns, costs),
+        "behaviour": _behaviour(market, schedule, costs),
     }
     if result.facts["sample"] != UNSEEN:
         return facts
-    facts["break_even_fee"] = break_even(curve, against_cash=settings.task == "pairs")
+    facts["break_even_fee"] = break_even(curve, against_cash=schedule[-1][1].task.spread)
     if len(result.equity) > 2 * EPISODE_BARS:
         facts["episodes"] = analyzers.episode_test(
             result.equity, result.benchmark, episodes=EPISODES, bars=EPISODE_BARS
@@ -59,26 +60,19 @@ def robustness_checks(
     return facts
 
 
-def _rerun(market: Market, turns: Schedule, costs: Costs, delay: int = 0) -> dict[str, Any]:
-    return checks.figures(through_backtrader(market, turns, costs, delay))
+def _rerun(market: Market, schedule: Schedule, costs: Costs, delay: int = 0) -> dict[str, Any]:
+    return checks.figures(through_backtrader(market, schedule, costs, delay))
 
 
-def _holdings_of(
-    market: Market, turns: Schedule, fee: float = 0.0, slippage: float = 0.0, *, basket: bool = False
-) -> Rules:
-    """The agent's rules without its limits. A portfolio's baselines, and any `basket`, choose as `rotation` does."""
-    agent = turns[0][1]
-    settings = agent.settings.updated(max_hold=None, stop_loss=None, max_drawdown=None)
-    if basket or settings.task == "portfolio":
-        settings = settings.updated(task="rotation", short=False, idle="flat", hedge=False, max_position=1.0)
-    return make_rules(settings, make_task(settings, market.names, agent.fit.hedge), agent.fit.gap, fee, slippage)
-
-
-def _follow(market: Market, turns: Schedule, costs: Costs, holdings: np.ndarray | None) -> dict[str, Any]:
+def _follow(market: Market, schedule: Schedule, costs: Costs, holdings: np.ndarray | None) -> dict[str, Any]:
     """The figures of a row of holdings; without one, of equal parts held throughout."""
-    scored = market[turns[0][0] :]
-    rules = _holdings_of(market, turns, costs.fee, costs.slippage, basket=holdings is None)
-    holdings = np.full(len(scored), FALLBACK) if holdings is None else holdings
+    scored = market[schedule[0][0] :]
+    rules = schedule[0][1].rules(costs.fee, costs.slippage)
+    weights = rules.weights
+    if holdings is None:
+        weights = np.outer([0, 1 / len(market.names)], np.ones(len(market.names)))
+        holdings = np.full(len(scored), FALLBACK)
+    rules = choosing_among(weights, rules)
     return checks.figures(run_cerebro(scored, 0, costs, Follower, rules=rules, holdings=holdings))
 
 
@@ -89,11 +83,11 @@ def _weights(market: Market, record: Record | Result) -> np.ndarray:
     return np.divide(values, equity, out=np.zeros_like(values), where=equity > 0)
 
 
-def _at_random(market: Market, turns: Schedule, result: Result) -> np.ndarray:
+def _at_random(market: Market, schedule: Schedule, result: Result) -> np.ndarray:
     """The agent's own holdings, moved in time by a random amount: as many trades, and no timing."""
-    weights, table = _weights(market, result), _holdings_of(market, turns).weights
+    weights, table = _weights(market, result), schedule[0][1].rules(0.0, 0.0).weights
     nearest = (weights @ table.T - (table**2).sum(axis=1) / 2).argmax(axis=1)
-    shift = np.random.default_rng(turns[0][1].settings.seed).uniform(0.2, 0.8) * len(nearest)
+    shift = np.random.default_rng(schedule[0][1].settings.seed).uniform(0.2, 0.8) * len(nearest)
     return np.append(np.roll(nearest, int(shift)), FLAT)
 
 
@@ -109,13 +103,13 @@ def break_even(curve: list[dict[str, Any]], *, against_cash: bool) -> float | No
     return float(fees[after] - lead[after] / slope) if slope < -1 else None
 
 
-def _behaviour(market: Market, turns: Schedule, costs: Costs) -> list[dict[str, Any]]:
+def _behaviour(market: Market, schedule: Schedule, costs: Costs) -> list[dict[str, Any]]:
     """For each input of the last agent, the mean position that its learned policy took at each level of that input."""
-    agent, first = turns[-1][1], max(turns[0][0], len(market) - MOST_BARS, turns[-1][1].warm_up())
+    agent, first = schedule[-1][1], max(schedule[0][0], len(market) - MOST_BARS, schedule[-1][1].warm_up())
     weights = _weights(market, through_simulator(market, [(first, agent.ungated())], costs))
-    inputs = Inputs(market.prices[first - agent.warm_up() : -1], agent.settings, agent.fit)
+    inputs = agent.inputs(market.prices[first - agent.warm_up() : -1])
     values = inputs.at(np.arange(len(weights)))[:, -1]  # (groups, channels, bars)
-    pair, names = agent.settings.task == "pairs", []
+    pair, names = agent.task.spread, []
     for name, feature in chosen(agent.settings).items():
         legs = [f" of {asset}" for asset in market.names] if pair and not feature.of_spread else [""]
         names += [f"{name}{channel}{leg}" for leg in legs for channel in feature.channels]

@@ -1,4 +1,4 @@
-"""`train`: from bars, or a made-up market, to an agent."""
+"""`train` and `make_env`: from bars, or a synthetic market, to an agent or a Gymnasium environment."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -7,10 +7,13 @@ from typing import Any
 from btdqn import analyzers
 from btdqn.errors import DataError, SettingsError
 from btdqn.feeds.synthetic import HOUR, Process, is_synthetic
+from btdqn.progress import Progress
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.defaults import with_network
+from btdqn.rl_core.environment import TradingEnv
 from btdqn.rl_core.paths import DRAWN_BARS
-from btdqn.rl_core.training import Progress, Training
+from btdqn.rl_core.trading.tasks.catalogue import task_of
+from btdqn.rl_core.training import Training
 from btdqn.settings import Settings
 from btdqn.strategies.schedule import AgentLike, as_agent
 from btdqn.studies.market import Data, Market
@@ -32,7 +35,7 @@ def train(
     progress: Progress | None = None,
     **settings: Any,
 ) -> Agent:
-    """Train an agent on bars, `{name: bars}`, files or a made-up market such as "synthetic:trend".
+    """Train an agent on bars, `{name: bars}`, files or a synthetic market such as "synthetic:trend".
 
     Any setting is a keyword, and overrides the `preset`. `resume` is an agent to go on from. `progress` is called
     with the episodes done and their total. Ctrl-C raises `btdqn.Interrupted`, whose `agent` is what was learned.
@@ -40,6 +43,14 @@ def train(
     earlier = None if resume is None else as_agent(resume)
     chosen = (earlier.settings if earlier else Settings()).updated(preset, **settings)
     return train_with(made_up_source(data) or Market.of(data, chosen.columns), chosen, earlier, progress)
+
+
+def make_env(data: Data, *, preset: str | None = None, **settings: Any) -> TradingEnv:
+    """The environment in which `train` would learn from the same arguments. Scalers are fitted on all of `data`."""
+    chosen = Settings().updated(preset, **settings)
+    source = made_up_source(data) or Market.of(data, chosen.columns)
+    chosen = with_network(chosen, *size_of(source, chosen))
+    return TradingEnv(source.prices if isinstance(source, Market) else source, chosen)
 
 
 def made_up_source(data: object) -> Process | None:
@@ -65,12 +76,12 @@ def train_with(
     assets, bars, seconds = size_of(source, settings)
     settings = with_network(_continuing(earlier, settings, assets) if earlier else settings, assets, bars, seconds)
     if isinstance(source, Process):
-        return Training(source, settings, bar_seconds=seconds, made_up=True, earlier=earlier).run(progress)
-    training = Training(source.prices, settings, bar_seconds=seconds, made_up=source.made_up, earlier=earlier)
+        return Training(source, settings, bar_seconds=seconds, synthetic=True, earlier=earlier).run(progress)
+    training = Training(source.prices, settings, bar_seconds=seconds, synthetic=source.made_up, earlier=earlier)
     facts: dict[str, Any] = {"notes": list(source.notes)}
     if source.made_up:  # its dates mean nothing, so the path is known again by its last close
         facts["last_close"] = float(source.prices.close[-1].sum())
-    if settings.task == "pairs":
+    if task_of(settings).spread:
         closes = (source.frames[name]["close"] for name in training.prices.names)
         with suppress(DataError):  # a pair with no spread to test
             facts["cointegration"] = analyzers.cointegration(*closes)

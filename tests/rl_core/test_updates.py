@@ -6,7 +6,6 @@ import torch
 
 from btdqn.rl_core.defaults import with_network
 from btdqn.rl_core.dqn.network import duel
-from btdqn.rl_core.dqn.optimizers import Optimizer
 from btdqn.rl_core.dqn.replay import PrioritizedReplay, Replay
 from btdqn.rl_core.trading.account import new_accounts
 from btdqn.rl_core.trading.simulator import NO_ACTION, Rollout
@@ -33,11 +32,12 @@ def fix_q(network, values):
 
 
 def errors(run, actions, row=50):
-    found = run.learner.errors(np.array([row]), new_accounts(1, 1, 10_000), np.array([actions]))
-    return found[1].ravel()
+    batch = run.loop.transitions.batch(np.array([row]), new_accounts(1, 1, 10_000), np.array([actions]))
+    q, target = run.loop.learner.q_and_target(batch)
+    return (q - target).numpy(force=True).ravel()
 
 
-def walk_of(actions):
+def rollout_of(actions):
     actions = np.array(actions)
     return Rollout(np.zeros((*actions.shape, 8)), actions, np.zeros(actions.shape), np.empty((0, 4)))
 
@@ -45,14 +45,14 @@ def walk_of(actions):
 @pytest.mark.parametrize(("double", "ahead"), [(True, 20), (False, 30)])
 def test_the_double_target_values_the_online_choice_with_the_target_network(double, ahead):
     run = training(double=double, dueling=False, gamma=0.5)
-    fix_q(run.learner.network, [1.0, 3.0, 2.0])
-    fix_q(run.learner.target, [10.0, 20.0, 30.0])
+    fix_q(run.loop.learner.network, [1.0, 3.0, 2.0])
+    fix_q(run.loop.learner.target, [10.0, 20.0, 30.0])
     assert errors(run, [[FLAT]]) == pytest.approx([1 - 0.5 * ahead])
 
 
 def test_every_action_gets_its_own_reward_from_one_bar():
     run = training(dueling=False, gamma=0)
-    fix_q(run.learner.network, [0.0, 0.0, 0.0])
+    fix_q(run.loop.learner.network, [0.0, 0.0, 0.0])
     move = BARS["close"].iloc[51] / BARS["close"].iloc[50] - 1
     assert -errors(run, [[FLAT], [LONG], [SHORT]]) * run.unit == pytest.approx(np.log1p([0, move, -move]), abs=1e-7)
 
@@ -60,29 +60,29 @@ def test_every_action_gets_its_own_reward_from_one_bar():
 @pytest.mark.parametrize("targets", ["every", "taken"])
 def test_only_the_taken_action_is_learned_unless_every_one_is(targets):
     run = training(targets=targets, dueling=False, weight_decay=0, batch=8, optimizer="sgd")
-    run.replay.add(
-        np.array([50]), run.simulator.walk(np.array([50]), new_accounts(1, 1, 1e4), np.full((1, 9), LONG)), True
+    run.loop.replay.add(
+        np.array([50]), run.data.simulator.rollout(np.array([50]), new_accounts(1, 1, 1e4), np.full((1, 9), LONG)), True
     )
-    before = run.learner.network.head.out.bias.clone()
-    run.learner.update(run.replay, run.rng, 0.0)
-    moved = (run.learner.network.head.out.bias != before).ravel().tolist()
+    before = run.loop.learner.network.head.out.bias.clone()
+    run.loop.learn(0.0)
+    moved = (run.loop.learner.network.head.out.bias != before).ravel().tolist()
     assert moved == ([True, True, True] if targets == "every" else [False, True, False])
 
 
 def test_the_n_step_return_sums_discounted_rewards_and_stops_at_the_end_of_an_episode():
     run = training(n_step=3, dueling=False, gamma=0.5, headroom=1e-9)
-    for network in (run.learner.network, run.learner.target):
+    for network in (run.loop.learner.network, run.loop.learner.target):
         fix_q(network, [0.0, 0.0, 8.0])
     first, second, third = np.diff(np.log(BARS["close"].iloc[50:54])) / run.unit
     assert -errors(run, [[LONG, LONG, LONG]]) == pytest.approx([first + second / 2 + third / 4 + 8 / 8], rel=1e-5)
     assert -errors(run, [[LONG, FLAT, NO_ACTION]]) == pytest.approx([first + 8 / 4], rel=1e-5)
 
 
-def test_replay_follows_each_episode_across_walks_and_forgets_the_oldest():
+def test_replay_follows_each_episode_across_rollouts_and_forgets_the_oldest():
     replay = Replay(8, 8)
-    replay.add(np.array([10, 20]), walk_of([[0, 1], [2, NO_ACTION]]), fresh=True)
-    replay.add(np.array([12, 22]), walk_of([[2, 0], [NO_ACTION, NO_ACTION]]), fresh=False)
-    replay.add(np.array([30, 40]), walk_of([[1], [1]]), fresh=True)
+    replay.add(np.array([10, 20]), rollout_of([[0, 1], [2, NO_ACTION]]), fresh=True)
+    replay.add(np.array([12, 22]), rollout_of([[2, 0], [NO_ACTION, NO_ACTION]]), fresh=False)
+    replay.add(np.array([30, 40]), rollout_of([[1], [1]]), fresh=True)
     end = NO_ACTION
     assert replay.rows[:7].tolist() == [10, 11, 20, 12, 13, 30, 40]
     assert replay.sequences(np.arange(5), 3).tolist() == [
@@ -92,19 +92,19 @@ def test_replay_follows_each_episode_across_walks_and_forgets_the_oldest():
         [2, 0, end],
         [0, end, end],
     ]
-    replay.add(np.array([31, 41]), walk_of([[2], [0]]), fresh=False)
+    replay.add(np.array([31, 41]), rollout_of([[2], [0]]), fresh=False)
     assert (len(replay), replay.rows[0]) == (8, 41)
     assert replay.sequences(np.array([6]), 3).tolist() == [[1, 0, end]]
 
 
 def test_prioritized_replay_draws_by_priority_and_weights_against_it():
     replay = PrioritizedReplay(5, 8, alpha=0.5)
-    replay.add(np.array([0]), walk_of([[0, 0, 0, 0]]), fresh=True)
-    replay.rate(np.arange(4), np.array([1.0, 4.0, 9.0, 16.0]))
+    replay.add(np.array([0]), rollout_of([[0, 0, 0, 0]]), fresh=True)
+    replay.prioritize(np.arange(4), np.array([1.0, 4.0, 9.0, 16.0]))
     places, weights = replay.draw(np.random.default_rng(0), 1000, beta=1.0)
     assert np.bincount(places) == pytest.approx([100, 200, 300, 400], abs=1)
     assert weights == pytest.approx(1 / (places + 1))
-    replay.add(np.array([9]), walk_of([[0]]), fresh=True)  # a new step gets the highest priority so far
+    replay.add(np.array([9]), rollout_of([[0]]), fresh=True)  # a new step gets the highest priority so far
     places, weights = replay.draw(np.random.default_rng(0), 1400, beta=0.5)
     assert np.bincount(places) == pytest.approx([100, 200, 300, 400, 400], abs=1)
     assert weights == pytest.approx(np.minimum(places + 1, 4) ** -0.5)
@@ -117,31 +117,31 @@ def test_the_loss_carries_the_importance_weights_and_sets_new_priorities(loss, e
     run = training(
         loss=loss, prioritized=True, priority_alpha=1, priority_beta=1, targets="taken", dueling=False, gamma=0, batch=4
     )
-    fix_q(run.learner.network, [0.5, 3.0, 0.0])
+    fix_q(run.loop.learner.network, [0.5, 3.0, 0.0])
     account, rows = new_accounts(2, 1, 1e4), np.array([50, 60])
-    run.replay.add(rows, run.simulator.walk(rows, account, np.array([[FLAT], [LONG]])), True)
-    run.replay.rate(np.arange(2), np.array([1.0, 3.0]))
+    run.loop.replay.add(rows, run.data.simulator.rollout(rows, account, np.array([[FLAT], [LONG]])), True)
+    run.loop.replay.prioritize(np.arange(2), np.array([1.0, 3.0]))
     sizes = np.abs([errors(run, [[FLAT]], 50)[0], errors(run, [[LONG]], 60)[0]])
-    assert run.learner.update(run.replay, run.rng, 0.0) == pytest.approx(each(sizes) @ [1, 3 / 3] / 4)
-    assert run.replay.tree[run.replay.leaves :][:2] == pytest.approx(sizes)
+    assert run.loop.learn(0.0) == pytest.approx(each(sizes) @ [1, 3 / 3] / 4)
+    assert run.loop.replay.tree[run.loop.replay.leaves :][:2] == pytest.approx(sizes)
 
 
 def test_dueling_adds_the_value_to_advantages_less_their_mean():
     assert duel(torch.tensor([[[10.0], [1.0], [2.0], [6.0]]])).ravel().tolist() == pytest.approx([8, 9, 13])
-    assert [training(dueling=on).learner.network.head.out.bias.numel() for on in (True, False)] == [4, 3]
+    assert [training(dueling=on).loop.learner.network.head.out.bias.numel() for on in (True, False)] == [4, 3]
 
 
 def test_the_target_network_is_copied_on_schedule_and_the_rate_falls():
     run = training(target_sync=3, batch=8)
-    run.replay.add(
-        np.array([50]), run.simulator.walk(np.array([50]), new_accounts(1, 1, 1e4), np.full((1, 9), LONG)), True
+    run.loop.replay.add(
+        np.array([50]), run.data.simulator.rollout(np.array([50]), new_accounts(1, 1, 1e4), np.full((1, 9), LONG)), True
     )
-    online, target, same = run.learner.network.head.out.bias, run.learner.target.head.out.bias, []
+    online, target, same = run.loop.learner.network.head.out.bias, run.loop.learner.target.head.out.bias, []
     for _ in range(6):
-        run.learner.update(run.replay, run.rng, 0.0)
+        run.loop.learn(0.0)
         same.append(torch.equal(online, target))
     assert same == [False, False, True] * 2
-    run.learner.update(run.replay, run.rng, 1.0)
+    run.loop.learn(1.0)
     assert torch.equal(online, target)
 
 
@@ -155,30 +155,32 @@ def test_the_target_network_is_copied_on_schedule_and_the_rate_falls():
     ],
 )
 def test_optimisers_take_the_steps_of_torchs_classes(kind, theirs):
-    own, other = (torch.tensor([1.0, -2.0], requires_grad=True) for _ in range(2))
-    ours, reference = Optimizer([own], kind, 0.3), theirs([other], lr=0.01, weight_decay=0.3)
+    learner = training(optimizer=kind, learning_rate=0.01, weight_decay=0.3).loop.learner
+    own = learner.network.head.out.bias
+    other = own.detach().clone().requires_grad_()
+    reference = theirs([other], lr=0.01, weight_decay=0.3)
     for _ in range(5):
-        ours.step(own**4, torch.ones(2), 0.01)
-        reference.zero_grad()
-        (other**4).sum().backward()
-        reference.step()
-    assert own.tolist() == pytest.approx(other.tolist())
+        for weights, optimizer in ((own, learner.optimizer), (other, reference)):
+            optimizer.zero_grad()
+            ((weights + 1) ** 4).sum().backward()
+            optimizer.step()
+    assert own.ravel().tolist() == pytest.approx(other.ravel().tolist())
 
 
 def test_dropout_acts_in_updates_alone():
     for dropout in (0.0, 0.5):
         run = training(dropout=dropout, dueling=False, gamma=0)
         assert (errors(run, [[FLAT]]) != errors(run, [[FLAT]])).all() == bool(dropout)
-        q = [run.policy.outlooks(run.inputs, np.arange(5)) for _ in range(2)]
+        q = [run.policy.values(run.data.inputs, np.arange(5)) for _ in range(2)]
         assert np.array_equal(*q)
 
 
 def test_epsilon_decays_by_episode_and_sets_the_share_of_random_actions():
     schedule = {"epsilon": 0.8, "epsilon_decay": 0.5, "epsilon_end": 0.15, "episodes": 4, "parallel": 4, "updates": 1}
     run = training(**schedule, dueling=False, episode_bars=380, replay=2000)
-    fix_q(run.learner.network, [1.0, 0.0, 0.0])
+    fix_q(run.loop.learner.network, [1.0, 0.0, 0.0])
     assert run.run().episodes["epsilon"] == pytest.approx([0.8, 0.4, 0.2, 0.15])
-    explored = (run.replay.actions[: 4 * 380].reshape(4, -1) != FLAT).mean(axis=1) * 3 / 2
+    explored = (run.loop.replay.actions[: 4 * 380].reshape(4, -1) != FLAT).mean(axis=1) * 3 / 2
     assert explored == pytest.approx([0.8, 0.4, 0.2, 0.15], abs=0.08)
 
 
@@ -186,12 +188,12 @@ def test_epsilon_decays_by_episode_and_sets_the_share_of_random_actions():
 def test_the_update_schedule(every, rounds):
     run = training(episodes=5, parallel=2, episode_bars=50, update_every=every, updates=2, epochs=2)
     agent = run.run()
-    assert (run.learner.updates, run.replay.count) == (2 * rounds, 250)
+    assert (run.loop.learner.updates, run.loop.replay.count) == (2 * rounds, 250)
     assert agent.epochs["episode"] == [4, 5]
 
 
 def test_an_episode_ends_early_once_equity_is_under_the_floor():
     run = training(end_below=0.95, episodes=8, parallel=8, episode_bars=300, updates=1, epsilon_decay=1, replay=3000)
     profits = np.array(run.run().episodes["profit"])
-    assert run.replay.count < 8 * 150
+    assert run.loop.replay.count < 8 * 150
     assert -0.1 < profits.min() < -0.05

@@ -23,7 +23,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 @dataclass
 class LayerFactory:
-    """What layers are built from. All randomness comes from `generator`, never from torch's global one."""
+    """Makes weights and dropout masks. All randomness comes from `generator`, never from torch's global one."""
 
     settings: Settings
     generator: torch.Generator
@@ -41,10 +41,10 @@ class LayerFactory:
 class Dense(nn.Module):
     """(copies, inputs, batch) -> (copies, outputs, batch). A `gain` of 0 starts every output at zero."""
 
-    def __init__(self, kit: LayerFactory, copies: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
+    def __init__(self, factory: LayerFactory, copies: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
-        self.weight = kit.uniform(gain * inputs**-0.5, copies, outputs, inputs)
-        self.bias = kit.uniform(gain * inputs**-0.5, copies, outputs, 1)
+        self.weight = factory.uniform(gain * inputs**-0.5, copies, outputs, inputs)
+        self.bias = factory.uniform(gain * inputs**-0.5, copies, outputs, 1)
 
     def forward(self, x: Tensor, scale: float = 1.0) -> Tensor:
         return torch.baddbmm(self.bias, self.weight, x, beta=scale, alpha=scale)
@@ -53,23 +53,23 @@ class Dense(nn.Module):
 class Stack(nn.Module):
     """Dense layers, each followed by the activation and dropout."""
 
-    def __init__(self, kit: LayerFactory, copies: int, widths: Sequence[int]) -> None:
+    def __init__(self, factory: LayerFactory, copies: int, widths: Sequence[int]) -> None:
         super().__init__()
-        self.kit, self.width, self.activation = kit, widths[-1], ACTIVATIONS[kit.settings.activation]
-        self.layers = nn.ModuleList(Dense(kit, copies, *pair) for pair in pairwise(widths))
+        self.factory, self.width, self.activation = factory, widths[-1], ACTIVATIONS[factory.settings.activation]
+        self.layers = nn.ModuleList(Dense(factory, copies, *pair) for pair in pairwise(widths))
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.layers:
-            x = self.kit.dropout(self.activation(layer.forward(x)), self.training)
+            x = self.factory.dropout(self.activation(layer.forward(x)), self.training)
         return x
 
 
 class Mlp(Stack):
     """With no hidden widths, the linear encoder."""
 
-    def __init__(self, kit: LayerFactory, copies: int, history: int, channels: int) -> None:
-        hidden = kit.settings.hidden if kit.settings.encoder == "mlp" else ()
-        super().__init__(kit, copies, [history * channels, *hidden])
+    def __init__(self, factory: LayerFactory, copies: int, history: int, channels: int) -> None:
+        hidden = factory.settings.hidden if factory.settings.encoder == "mlp" else ()
+        super().__init__(factory, copies, [history * channels, *hidden])
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x.flatten(1, 2))
@@ -78,14 +78,14 @@ class Mlp(Stack):
 class Cnn(nn.Module):
     """For each hidden width a convolution of 3 bars with a stride of 2, then a dense layer over what is left."""
 
-    def __init__(self, kit: LayerFactory, copies: int, history: int, channels: int) -> None:
+    def __init__(self, factory: LayerFactory, copies: int, history: int, channels: int) -> None:
         super().__init__()
         self.filters = nn.ModuleList()
-        for width in kit.settings.hidden:
+        for width in factory.settings.hidden:
             size = min(3, history)
-            self.filters.append(Stack(kit, copies, [size * channels, width]))
+            self.filters.append(Stack(factory, copies, [size * channels, width]))
             history, channels = (history - size + 1) // 2 + 1, width
-        self.out, self.width = Stack(kit, copies, [history * channels, channels]), channels
+        self.out, self.width = Stack(factory, copies, [history * channels, channels]), channels
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.transpose(1, 2)
@@ -101,17 +101,17 @@ class Recurrent(nn.Module):
     """Torch's own RNN, GRU or LSTM, a layer for each hidden width; the code is the last hidden state."""
 
     def __init__(
-        self, cell: Callable[..., nn.Module], kit: LayerFactory, copies: int, history: int, channels: int
+        self, cell: Callable[..., nn.Module], factory: LayerFactory, copies: int, history: int, channels: int
     ) -> None:
         super().__init__()
-        self.kit, self.width = kit, kit.settings.hidden[-1]
-        widths = list(pairwise([channels, *kit.settings.hidden]))
+        self.factory, self.width = factory, factory.settings.hidden[-1]
+        widths = list(pairwise([channels, *factory.settings.hidden]))
         # Built without memory, so that their own initialisation draws nothing from the global generator.
         self.copies = nn.ModuleList(
             nn.ModuleList(cell(*pair, device="meta") for pair in widths) for _ in range(copies)
         ).to_empty(device="cpu")
         for weights in self.parameters():
-            weights.data.copy_(kit.uniform(self.width**-0.5, *weights.shape))
+            weights.data.copy_(factory.uniform(self.width**-0.5, *weights.shape))
 
     def forward(self, x: Tensor) -> Tensor:
         codes = []
@@ -119,20 +119,23 @@ class Recurrent(nn.Module):
             for layer in layers.children():
                 states = layer(states)[0]
             codes.append(states[-1].T)
-        return self.kit.dropout(torch.stack(codes), self.training)
+        return self.factory.dropout(torch.stack(codes), self.training)
 
 
 class Transformer(nn.Module):
     """One block of self-attention with learned positions. Only the latest bar's output is read, so only it asks."""
 
-    def __init__(self, kit: LayerFactory, copies: int, history: int, channels: int) -> None:
+    def __init__(self, factory: LayerFactory, copies: int, history: int, channels: int) -> None:
         super().__init__()
-        self.width = width = kit.settings.hidden[0]
+        self.width = width = factory.settings.hidden[0]
         self.heads = 4 if width % 4 == 0 else 1
-        self.embed, self.positions = Dense(kit, copies, channels, width), kit.uniform(0.5, copies, width, history, 1)
-        self.keys_values = Dense(kit, copies, width, 2 * width)
-        self.query, self.mix = Dense(kit, copies, width, width), Dense(kit, copies, width, width)
-        self.feed = Stack(kit, copies, [width, *kit.settings.hidden[1:], width])
+        self.embed, self.positions = (
+            Dense(factory, copies, channels, width),
+            factory.uniform(0.5, copies, width, history, 1),
+        )
+        self.keys_values = Dense(factory, copies, width, 2 * width)
+        self.query, self.mix = Dense(factory, copies, width, width), Dense(factory, copies, width, width)
+        self.feed = Stack(factory, copies, [width, *factory.settings.hidden[1:], width])
 
     def forward(self, x: Tensor) -> Tensor:
         copies, history, _, batch = x.shape

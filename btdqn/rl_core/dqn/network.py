@@ -2,17 +2,35 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from btdqn.errors import SettingsError
 from btdqn.rl_core.dqn.encoders import ENCODERS, Dense, LayerFactory, Stack
-from btdqn.rl_core.trading.tasks import Rules
+from btdqn.rl_core.trading.rules import Rules
+from btdqn.rl_core.trading.tasks.catalogue import task_of
 from btdqn.settings import Settings
 
 ACTIVATIONS_AT_ONCE = 150_000  # so that a block of bars stays in the processor's cache
-TWIN_GAIN = 0.02  # on a linear twin's output: the same optimiser then moves it less, and shrinks it more
+LINEAR_GAIN = 0.02  # on a linear model's output: the same optimiser then moves it less, and shrinks it more
+
+
+class State(NamedTuple):
+    inputs: Tensor  # (groups, history, channels, batch)
+    volatility: Tensor  # (groups, batch)
+    accounts: Tensor  # (batch, branches, ...): afterstates for the cost head, and exposures for the joint head
+
+
+def device_named(name: str) -> torch.device:
+    kind, _, number = name.partition(":")
+    if kind not in ("cpu", "cuda") or (number and not number.isdecimal()):
+        raise SettingsError(f"device must be cpu, cuda or cuda:N, not {name!r}.")
+    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+        raise SettingsError(f"device={name}, but torch finds no such GPU here. Use device=cpu.")
+    return torch.device(name)
 
 
 class one_thread:
@@ -48,19 +66,19 @@ def _dueling_matrix(members: int, outputs: int, dtype: torch.dtype, device: torc
 class CostHead(nn.Module):
     """A value for each term of an exposure, learned in units of the bar's volatility and returned in log returns.
 
-    With `calibrate`, each member has a linear twin that reads the inputs directly. Twins come after the members.
+    With `calibrate`, each member has a linear model that reads the inputs directly. These come after the members.
     """
 
-    def __init__(self, kit: LayerFactory, rules: Rules, shape: tuple[int, ...], width: int) -> None:
+    def __init__(self, factory: LayerFactory, rules: Rules, shape: tuple[int, ...], width: int) -> None:
         super().__init__()
-        settings, self.groups, self.terms = kit.settings, shape[0], rules.terms
+        settings, self.groups, self.terms = factory.settings, shape[0], rules.terms
         self.members, self.dueling = settings.members, settings.dueling
         widths = [width, shape[1] * shape[2]] if settings.calibrate else [width]
-        by_asset = settings.task in ("rotation", "portfolio")
+        by_asset = task_of(settings).by_asset
         common = self.dueling + rules.slots - self.groups * by_asset
         copies = self.members * (1 if settings.shared else self.groups)
-        self.common = nn.ModuleList(Dense(kit, self.members, size, common * self.terms, gain=0) for size in widths)
-        self.own = nn.ModuleList(Dense(kit, copies, size, self.terms, gain=0) for size in widths if by_asset)
+        self.common = nn.ModuleList(Dense(factory, self.members, size, common * self.terms, gain=0) for size in widths)
+        self.own = nn.ModuleList(Dense(factory, copies, size, self.terms, gain=0) for size in widths if by_asset)
         self.layers = list(self.common), list(self.own)  # a ModuleList is slow to index
 
     def forward(self, codes: Tensor, inputs: Tensor, volatility: Tensor) -> Tensor:
@@ -82,22 +100,22 @@ class CostHead(nn.Module):
 
 def _side_by_side(layers: Sequence[nn.Module], sources: Sequence[Tensor]) -> Tensor:
     outputs = layers[0].forward(sources[0])
-    return torch.cat([outputs, layers[1].forward(sources[1], TWIN_GAIN)]) if len(layers) > 1 else outputs
+    return torch.cat([outputs, layers[1].forward(sources[1], LINEAR_GAIN)]) if len(layers) > 1 else outputs
 
 
 class JointHead(nn.Module):
     """The classic head: the codes of all assets and an embedding of the account go through an MLP."""
 
-    def __init__(self, kit: LayerFactory, rules: Rules, shape: tuple[int, ...], width: int) -> None:
+    def __init__(self, factory: LayerFactory, rules: Rules, shape: tuple[int, ...], width: int) -> None:
         super().__init__()
-        settings, self.dueling, self.groups = kit.settings, kit.settings.dueling, shape[0]
+        settings, self.dueling, self.groups = factory.settings, factory.settings.dueling, shape[0]
         members, hidden = settings.members, () if settings.encoder == "linear" else settings.head_hidden
         first, *rest = [*hidden, len(rules.moves) + self.dueling]
         # A dense layer over two joined inputs is the sum of two, so the market's half is computed once for a bar.
-        self.market = Dense(kit, members, self.groups * width, first, gain=1 if hidden else 0.1)
-        self.account = Dense(kit, members, rules.slots * rules.terms, first, gain=0.5 if hidden else 0.1)
-        self.stack = Stack(kit, members, hidden or [first])
-        self.out = Dense(kit, members, hidden[-1], rest[-1], gain=0.1) if hidden else None
+        self.market = Dense(factory, members, self.groups * width, first, gain=1 if hidden else 0.1)
+        self.account = Dense(factory, members, rules.slots * rules.terms, first, gain=0.5 if hidden else 0.1)
+        self.stack = Stack(factory, members, hidden or [first])
+        self.out = Dense(factory, members, hidden[-1], rest[-1], gain=0.1) if hidden else None
 
     def forward(self, codes: Tensor, inputs: Tensor, volatility: Tensor) -> Tensor:
         return self.market.forward(by_group(codes, len(self.market.bias), self.groups).flatten(1, 2))
@@ -109,7 +127,7 @@ class JointHead(nn.Module):
         x = self.account.forward(accounts.permute(2, 1, 0).reshape(1, size, -1).expand(members, -1, -1))
         x = x + market if branches == 1 else (x.view(members, -1, branches, bars) + market[:, :, None]).flatten(2)
         if self.out is not None:
-            x = self.stack.kit.dropout(self.stack.activation(x), self.training)
+            x = self.stack.factory.dropout(self.stack.activation(x), self.training)
             x = self.out.forward(self.stack.forward(x))
         return (duel(x) if self.dueling else x).view(members, -1, branches, batch)
 
@@ -125,33 +143,35 @@ class Network(nn.Module):
     def __init__(self, settings: Settings, rules: Rules, shape: tuple[int, ...], seed: int = 0) -> None:
         """`shape` is that of one bar's inputs: (groups, history, channels)."""
         super().__init__()
-        kit = LayerFactory(settings, torch.Generator().manual_seed(seed))
-        self.shape, self.members, self.shared = shape, settings.members, settings.shared
+        factory = LayerFactory(settings, torch.Generator().manual_seed(seed))
+        self.shape, self.members, self.shared, self.dropout = shape, settings.members, settings.shared, settings.dropout
         groups = shape[0]
-        self.encoder = ENCODERS[settings.encoder](kit, self.members * (1 if self.shared else groups), *shape[1:])
-        self.head = (CostHead if settings.head == "cost" else JointHead)(kit, rules, shape, self.encoder.width)
+        self.encoder = ENCODERS[settings.encoder](factory, self.members * (1 if self.shared else groups), *shape[1:])
+        self.head = (CostHead if settings.head == "cost" else JointHead)(factory, rules, shape, self.encoder.width)
         per_bar = self.members * groups * self.encoder.width * shape[1] ** 0.5
         self.block = max(64, int(ACTIVATIONS_AT_ONCE / per_bar))  # bars to evaluate at once
 
     def placed(self, device: torch.device | str, dtype: torch.dtype) -> "Network":
         self.kind = np.float64 if dtype is torch.float64 else np.float32
         self.gpu = None if str(device) == "cpu" else device
-        for module in self.to(device, dtype).modules():
-            if not isinstance(module, nn.RNNBase):
-                # Torch finds parts through a slow fallback, which costs a single bar as much as its arithmetic does.
-                vars(module).update(dict(module.named_parameters(recurse=False)) | dict(module.named_children()))
-        return self
+        return self.to(device, dtype).eval()
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """A contiguous tensor of the network's type, on its device."""
         tensor = torch.from_numpy(np.ascontiguousarray(array, self.kind))
         return tensor.to(self.gpu) if self.gpu else tensor
 
-    def forward(self, inputs: Tensor, volatility: Tensor) -> Tensor:
-        """All that can be known of some bars without an account: (members and then their twins, width, batch).
+    def forward(self, state: State, dropout: bool = False) -> Tensor:
+        """Q-values (batch, branches, actions, members) of several accounts on each bar."""
+        if self.dropout:
+            self.train(dropout)
+        q = self.q(self.values(state.inputs, state.volatility), state.accounts)
+        if self.dropout:
+            self.eval()
+        return q
 
-        `inputs` is (groups, history, channels, batch) and `volatility` (groups, batch).
-        """
+    def values(self, inputs: Tensor, volatility: Tensor) -> Tensor:
+        """All that can be known of some bars without an account: (members and their linear models, width, batch)."""
         groups = self.shape[0]
         if groups > 1 and not self.shared:
             inputs = inputs.repeat(self.members, 1, 1, 1)
@@ -160,13 +180,9 @@ class Network(nn.Module):
             inputs = inputs.expand(self.members, -1, -1, -1)
         return self.head.forward(self.encoder.forward(inputs), inputs, volatility)
 
-    def q(self, outlook: Tensor, accounts: Tensor) -> Tensor:
-        """Q-values (batch, branches, actions, members) of several accounts on each bar.
-
-        `accounts` holds menus (batch, branches, actions, exposure + 1) for the cost head, and what the joint head
-        sees (batch, branches, exposure) for that one.
-        """
+    def q(self, values: Tensor, accounts: Tensor) -> Tensor:
+        """The cost head's Q is an afterstate's exposure times the values, less its cost."""
         if isinstance(self.head, JointHead):
-            return self.head.q(outlook, accounts).permute(3, 2, 1, 0)
-        values = nn.functional.pad(outlook, (0, 0, 0, 1), value=1.0).permute(2, 1, 0).contiguous()
+            return self.head.q(values, accounts).permute(3, 2, 1, 0)
+        values = nn.functional.pad(values, (0, 0, 0, 1), value=1.0).permute(2, 1, 0).contiguous()
         return torch.bmm(accounts.flatten(1, 2), values).unflatten(1, accounts.shape[1:3])

@@ -8,7 +8,9 @@ import numpy as np
 import torch
 
 from btdqn.rl_core.dqn.network import Network
-from btdqn.rl_core.market.inputs import Inputs, Preprocessing
+from btdqn.rl_core.market.inputs import Inputs
+from btdqn.rl_core.market.preprocessing import Preprocessing
+from btdqn.rl_core.trading.account import CASH, units_of
 from btdqn.rl_core.trading.simulator import GREEDY, LISTED, Rollout, Simulator
 from btdqn.settings import Settings
 
@@ -17,15 +19,25 @@ from btdqn.settings import Settings
 class Blend:
     """How the cost head's members make one value."""
 
-    weights: list[float]  # of the members' mean and, where they have them, of their twins'
-    lean: list[float]  # added to each slot, in units of the bar's volatility
+    weights: list[float]  # of the members' mean and, where they have them, of their linear models'
+    bias: list[float]  # added to each slot, in units of the bar's volatility
 
     def towards(self, other: "Blend", share: float) -> "Blend":
-        weights, lean = (
+        weights, bias = (
             (np.multiply(own, 1 - share) + np.multiply(new, share)).tolist()
-            for own, new in ((self.weights, other.weights), (self.lean, other.lean))
+            for own, new in ((self.weights, other.weights), (self.bias, other.bias))
         )
-        return Blend(weights, lean)
+        return Blend(weights, bias)
+
+
+def account_inputs(settings: Settings, fit: Preprocessing, exposures: np.ndarray, accounts: np.ndarray) -> np.ndarray:
+    """What the joint head is told of some accounts, given their exposures."""
+    if settings.account_inputs == "none":
+        return exposures * 0
+    if settings.account_inputs == "units":
+        exposures[:, 0] = accounts[:, CASH] / settings.cash
+        exposures[:, 1 : len(fit.typical) + 1] = units_of(accounts) * fit.typical / settings.cash
+    return exposures
 
 
 @dataclass(frozen=True)
@@ -43,23 +55,23 @@ class Policy:
     def _in_blocks(
         self, inputs: Inputs, rows: np.ndarray, mix: Callable[[np.ndarray, slice], np.ndarray]
     ) -> np.ndarray:
-        """The outlook of each block of rows, with its members mixed, joined along the last axis."""
+        """The values of each block of rows, with its members mixed, joined along the last axis."""
         size = self.network.block
         if len(rows) <= size:
-            return mix(self.network.forward(*self.market(inputs, rows)).numpy(force=True), slice(None))
+            return mix(self.network.values(*self.market(inputs, rows)).numpy(force=True), slice(None))
         blocks = []
         for part in (slice(start, start + size) for start in range(0, len(rows), size)):
-            blocks.append(mix(self.network.forward(*self.market(inputs, rows[part])).numpy(force=True), part))
+            blocks.append(mix(self.network.values(*self.market(inputs, rows[part])).numpy(force=True), part))
         return np.concatenate(blocks, axis=-1)
 
-    def kinds(self, inputs: Inputs, rows: np.ndarray, voters: np.ndarray) -> np.ndarray:
-        """The cost head's mean values, (kinds, rows, exposure): of the members, then of their twins.
+    def model_values(self, inputs: Inputs, rows: np.ndarray, out_of_fold: np.ndarray) -> np.ndarray:
+        """The cost head's mean values, (models, rows, exposure): of the networks, then of their linear models.
 
-        `voters` (rows, members) says whose values count on each bar.
+        `out_of_fold` (rows, members) says whose values count on each bar.
         """
 
         def mix(block: np.ndarray, part: slice) -> np.ndarray:
-            votes = np.ascontiguousarray(voters[part].T, block.dtype)
+            votes = np.ascontiguousarray(out_of_fold[part].T, block.dtype)
             return (block.reshape(-1, len(votes), *block.shape[1:]) * (votes / votes.sum(axis=0))[:, None]).sum(axis=1)
 
         return self._in_blocks(inputs, rows, mix).transpose(0, 2, 1)
@@ -67,42 +79,42 @@ class Policy:
     @cached_property
     def _blend(self) -> tuple[np.ndarray, np.ndarray]:
         members = self.network.members
-        return np.repeat(self.blend.weights, members) / members, np.array(self.blend.lean)[:, None]
+        return np.repeat(self.blend.weights, members) / members, np.array(self.blend.bias)[:, None]
 
-    def outlooks(self, inputs: Inputs, rows: np.ndarray, voters: np.ndarray | None = None) -> np.ndarray:
+    def values(self, inputs: Inputs, rows: np.ndarray, out_of_fold: np.ndarray | None = None) -> np.ndarray:
         """For the cost head, the blended values (rows, exposure); for the joint head, (rows, members, width)."""
         if self.settings.head == "joint":
             return self._in_blocks(inputs, rows, lambda block, _: block).transpose(2, 0, 1)
-        weights, lean = self._blend
-        if voters is None:
+        weights, bias = self._blend
+        if out_of_fold is None:
             values = self._in_blocks(inputs, rows, lambda block, _: weights @ block.transpose(1, 0, 2))
         else:
-            values = np.array(self.blend.weights) @ self.kinds(inputs, rows, voters).transpose(2, 0, 1)
-        values[: len(lean)] += lean * inputs.mean_volatility[rows]
+            values = np.array(self.blend.weights) @ self.model_values(inputs, rows, out_of_fold).transpose(2, 0, 1)
+        values[: len(bias)] += bias * inputs.mean_volatility[rows]
         return np.ascontiguousarray(values.T)
 
     @torch.inference_mode()
-    def joint_q(self, outlooks: np.ndarray, exposures: np.ndarray, accounts: np.ndarray) -> np.ndarray:
+    def joint_q(self, values: np.ndarray, exposures: np.ndarray, accounts: np.ndarray) -> np.ndarray:
         """(accounts, actions, members), each account on its own bar."""
         tensor = self.network.tensor
         q = self.network.q(
-            tensor(outlooks.transpose(1, 2, 0)),
-            tensor(self.fit.account_inputs(self.settings, exposures, accounts)[:, None]),
+            tensor(values.transpose(1, 2, 0)),
+            tensor(account_inputs(self.settings, self.fit, exposures, accounts)[:, None]),
         )
         return q.cpu().numpy()[:, 0]
 
     @torch.inference_mode()
-    def _by_holding(self, outlooks: np.ndarray, holdings: int, voters: np.ndarray | None) -> np.ndarray:
+    def _by_holding(self, values: np.ndarray, holdings: int, out_of_fold: np.ndarray | None) -> np.ndarray:
         """(rows, holdings): the joint head's choice from each holding, where that is all it sees of an account."""
-        network, best = self.network, np.empty((len(outlooks), holdings))
-        shown = network.tensor(self.fit.account_inputs(self.settings, np.eye(holdings), np.empty(0))[None])
-        for start in range(0, len(outlooks), network.block):
+        network, best = self.network, np.empty((len(values), holdings))
+        shown = network.tensor(account_inputs(self.settings, self.fit, np.eye(holdings), np.empty(0))[None])
+        for start in range(0, len(values), network.block):
             part = slice(start, start + network.block)
-            q = network.q(network.tensor(outlooks[part].transpose(1, 2, 0)), shown).numpy(force=True)
-            best[part] = (q if voters is None else q * voters[part, None, None]).sum(3).argmax(2)
+            q = network.q(network.tensor(values[part].transpose(1, 2, 0)), shown).numpy(force=True)
+            best[part] = (q if out_of_fold is None else q * out_of_fold[part, None, None]).sum(3).argmax(2)
         return best
 
-    def walk(
+    def rollout(
         self,
         simulator: Simulator,
         inputs: Inputs,
@@ -110,28 +122,28 @@ class Policy:
         accounts: np.ndarray,
         actions: np.ndarray,
         *,
-        voters: np.ndarray | None = None,
+        out_of_fold: np.ndarray | None = None,
         floor: float = -1.0,
         log: bool = False,
     ) -> Rollout:
-        """As `Simulator.walk`, with the network choosing wherever `actions` says GREEDY."""
+        """As `Simulator.rollout`, with the network choosing wherever `actions` says GREEDY."""
         if not (actions == GREEDY).any():
-            return simulator.walk(rows, accounts, actions, floor=floor, log=log)
+            return simulator.rollout(rows, accounts, actions, floor=floor, log=log)
         bars = rows[:, None] + np.arange(actions.shape[1])
-        votes = None if voters is None else voters[bars.ravel()]
-        outlooks = self.outlooks(inputs, bars.ravel() - inputs.first, votes)
-        outlooks = outlooks.reshape(*bars.shape, *outlooks.shape[1:])
+        votes = None if out_of_fold is None else out_of_fold[bars.ravel()]
+        values = self.values(inputs, bars.ravel() - inputs.first, votes)
+        values = values.reshape(*bars.shape, *values.shape[1:])
         if self.settings.head == "cost":
-            return simulator.walk(rows, accounts, actions, outlooks, floor=floor, log=log)
+            return simulator.rollout(rows, accounts, actions, values, floor=floor, log=log)
         rules = simulator.rules
-        if not rules.piecemeal and rules.terms == 1 and actions.shape[1] > rules.slots:
-            best = self._by_holding(outlooks.reshape(bars.size, *outlooks.shape[2:]), rules.slots, votes)
+        if rules.slots == len(rules.weights) and rules.terms == 1 and actions.shape[1] > rules.slots:
+            best = self._by_holding(values.reshape(bars.size, *values.shape[2:]), rules.slots, votes)
             listed = np.where(actions == GREEDY, LISTED, actions)
-            return simulator.walk(rows, accounts, listed, best.reshape(*bars.shape, -1), floor=floor, log=log)
-        walks = []
+            return simulator.rollout(rows, accounts, listed, best.reshape(*bars.shape, -1), floor=floor, log=log)
+        rollouts = []
         for step, now in enumerate(bars.T.copy()):
-            q = self.joint_q(outlooks[:, step], simulator.exposures(now, accounts), accounts)
-            best = (q if voters is None else q * voters[now, None]).sum(2).argmax(1)
+            q = self.joint_q(values[:, step], simulator.exposures(now, accounts), accounts)
+            best = (q if out_of_fold is None else q * out_of_fold[now, None]).sum(2).argmax(1)
             chosen = np.where(actions[:, step] == GREEDY, best, actions[:, step])
-            walks.append(simulator.walk(now, accounts, chosen[:, None], floor=floor, log=log))
-        return Rollout.joined(walks)
+            rollouts.append(simulator.rollout(now, accounts, chosen[:, None], floor=floor, log=log))
+        return Rollout.joined(rollouts)

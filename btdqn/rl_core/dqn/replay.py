@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from btdqn.rl_core.trading.account import compiled
+from btdqn.rl_core.jit import compiled
 from btdqn.rl_core.trading.simulator import NO_ACTION, Rollout
 
 GOLDEN = (5**0.5 - 1) / 2
@@ -20,9 +20,9 @@ class Replay:
     def __len__(self) -> int:
         return min(self.count, self.capacity)
 
-    def add(self, rows: np.ndarray, walk: Rollout, fresh: bool) -> np.ndarray:
-        """Store a walk that began at `rows`: the start of its episodes if `fresh`, else their next part."""
-        taken = walk.actions != NO_ACTION
+    def add(self, rows: np.ndarray, rollout: Rollout, fresh: bool) -> np.ndarray:
+        """Store a rollout that began at `rows`: the start of its episodes if `fresh`, else their next part."""
+        taken = rollout.actions != NO_ACTION
         numbers = np.where(taken, self.count + np.cumsum(taken).reshape(taken.shape) - 1, -1)
         if not fresh:
             linked = self.latest >= max(0, self.count - self.capacity)
@@ -33,7 +33,7 @@ class Replay:
         following = np.full_like(numbers, -1)
         following[:, :-1] = numbers[:, 1:]
         self.rows[places] = (rows[:, None] + np.arange(taken.shape[1]))[kept]
-        self.accounts[places], self.actions[places] = walk.accounts[kept], walk.actions[kept]
+        self.accounts[places], self.actions[places] = rollout.accounts[kept], rollout.actions[kept]
         self.following[places] = following[kept]
         return places
 
@@ -42,9 +42,6 @@ class Replay:
         # Multiples of the golden ratio cover the memory evenly, where independent draws would add noise of their own.
         points, self.turned = self.turned + GOLDEN * np.arange(batch), (self.turned + GOLDEN * batch) % 1
         return ((points - np.floor(points)) * len(self)).astype(np.int64), np.ones(batch)
-
-    def rate(self, places: np.ndarray, errors: np.ndarray) -> None:
-        """Take note of how wrong the network was about these steps."""
 
     def sequences(self, places: np.ndarray, steps: int) -> np.ndarray:
         """(places, steps): the action at each place and those that followed it, as far as they are known."""
@@ -66,8 +63,8 @@ class PrioritizedReplay(Replay):
         self.leaves = 1 << (capacity - 1).bit_length()
         self.tree = np.zeros(2 * self.leaves)
 
-    def add(self, rows: np.ndarray, walk: Rollout, fresh: bool) -> np.ndarray:
-        places = super().add(rows, walk, fresh)
+    def add(self, rows: np.ndarray, rollout: Rollout, fresh: bool) -> np.ndarray:
+        places = super().add(rows, rollout, fresh)
         _set(self.tree, places + self.leaves, np.full(len(places), self.highest))
         return places
 
@@ -77,7 +74,7 @@ class PrioritizedReplay(Replay):
         weights = self.tree[nodes] ** -beta
         return nodes - self.leaves, weights / weights.max()
 
-    def rate(self, places: np.ndarray, errors: np.ndarray) -> None:
+    def prioritize(self, places: np.ndarray, errors: np.ndarray) -> None:
         priorities = np.maximum(errors.astype(np.float64), SMALLEST_ERROR) ** self.alpha
         self.highest = max(self.highest, priorities.max())
         _set(self.tree, places + self.leaves, priorities)

@@ -11,7 +11,9 @@ import numpy as np
 
 from btdqn.rl_core.dqn.policy import Policy
 from btdqn.rl_core.dqn.training_set import TrainingSet
-from btdqn.rl_core.trading.account import FALLBACK, new_accounts
+from btdqn.rl_core.evidence.drift import Drift
+from btdqn.rl_core.trading.account import new_accounts
+from btdqn.rl_core.trading.rules import FALLBACK, REWARDS
 from btdqn.rl_core.trading.simulator import GREEDY, Simulator
 
 
@@ -21,18 +23,23 @@ class Evidence:
     bars: int
 
     @classmethod
-    def gather(cls, policy: Policy, lesson: TrainingSet, simulator: Simulator) -> Self:
-        rows, gains, shares = lesson.stretches, [], []
+    def gather(cls, policy: Policy, data: TrainingSet) -> Self:
+        rules = data.simulator.rules._replace(fee=policy.settings.fee, reward=REWARDS.index("log_return"))
+        # With one headroom for both, a policy that merely holds scores exactly nothing.
+        simulator = Simulator(rules._replace(patient_headroom=rules.headroom), data.simulator.prices)
+        rows, gains, shares = data.segments, [], []
         for action in (GREEDY, FALLBACK):
             accounts = new_accounts(len(rows), len(simulator.prices.names), policy.settings.cash)
             actions = np.full(rows.shape, action)
-            walk = policy.walk(simulator, lesson.inputs, rows[:, 0].copy(), accounts, actions, voters=~lesson.studies)
-            exposures = simulator.exposures(rows.ravel(), walk.accounts.reshape(rows.size, -1))
-            shares.append(np.average(exposures[:, : simulator.rules.slots], axis=0, weights=lesson.recency))
-            gains.append(walk.rewards.ravel() / lesson.unit[rows.ravel()])
+            rollout = policy.rollout(
+                simulator, data.inputs, rows[:, 0].copy(), accounts, actions, out_of_fold=~data.mask
+            )
+            exposures = simulator.exposures(rows.ravel(), rollout.accounts.reshape(rows.size, -1))
+            shares.append(np.average(exposures[:, : simulator.rules.slots], axis=0, weights=data.recency))
+            gains.append(rollout.rewards.ravel() / data.unit[rows.ravel()])
         # Merely being out of a market that happened to fall is no evidence, nor is missing a lucky rise a fault.
-        excess = (gains[0] - gains[1] - lesson.luck(shares[0] - shares[1])) * lesson.recency
-        excess = excess.reshape(rows.shape)[:, 1:].ravel()  # less each stretch's first entry
+        excess = (gains[0] - gains[1] - Drift(data).luck(shares[0] - shares[1])) * data.recency
+        excess = excess.reshape(rows.shape)[:, 1:].ravel()  # less each segment's first entry
         error = excess.std() / np.sqrt(len(excess))
         return cls(float(excess.mean() / error) if error > 1e-9 else 0.0, len(excess))
 

@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 from btdqn.rl_core.market.prices import CLOSE, DAY, FIELDS, HIGH, LOW, VOLUME, Prices
+from btdqn.settings import Settings
 
 HALF_LIVES = (1, 2, 4, 8, 16, 32)  # bars
 CLIP = 4.0  # standard deviations: one crash must not decide the fit
@@ -15,7 +16,7 @@ CALM = 1e-7  # the volatility of a price that does not move
 
 
 @numba.njit(cache=True, fastmath={"reassoc", "contract"})
-def weigh(series: np.ndarray, kernels: np.ndarray) -> np.ndarray:
+def convolve(series: np.ndarray, kernels: np.ndarray) -> np.ndarray:
     """Each full window of `series` (bars, assets), weighted by each kernel: (windows, assets, kernels)."""
     width = kernels.shape[1]
     out = np.empty((len(series) - width + 1, series.shape[1], len(kernels)))
@@ -56,7 +57,7 @@ class View:
 
     def average(self, series: np.ndarray, *keeps: float) -> np.ndarray:
         """Exponential averages of a series that starts at the second bar."""
-        return weigh(np.ascontiguousarray(series), fading(self.window, *keeps))
+        return convolve(np.ascontiguousarray(series), fading(self.window, *keeps))
 
     def now(self, series: np.ndarray) -> np.ndarray:
         return series[self.window :, :, None]
@@ -70,7 +71,7 @@ KEEPS = tuple(0.5 ** (1 / bars) for bars in HALF_LIVES)
 
 
 def trend(view: View) -> np.ndarray:
-    return bounded(weigh(view.returns, fading(view.window, *KEEPS, norm=2)) / view.volatility)
+    return bounded(convolve(view.returns, fading(view.window, *KEEPS, norm=2)) / view.volatility)
 
 
 def volatility(view: View) -> np.ndarray:
@@ -96,7 +97,7 @@ def rsi(view: View) -> np.ndarray:
 
 def macd(view: View) -> np.ndarray:
     """MACD(12, 26) of the log price and its histogram against the 9-bar signal line, in units of volatility."""
-    return bounded(weigh(np.ascontiguousarray(view.traded[1:]), _macd_kernels(view.window)) / view.volatility)
+    return bounded(convolve(np.ascontiguousarray(view.traded[1:]), _macd_kernels(view.window)) / view.volatility)
 
 
 @cache
@@ -157,3 +158,10 @@ FEATURES = {
     "level": Feature(level, raw=True, of_spread=True),
     "change": Feature(change, raw=True),
 } | {name: Feature(column(index), raw=True) for index, name in enumerate(FIELDS)}
+
+
+def chosen(settings: Settings) -> dict[str, Feature]:
+    features = {name: FEATURES[name] for name in settings.features or ()}
+    for index, name in enumerate(settings.columns, len(FIELDS)):
+        features[f"column {name}"] = Feature(column(index), raw=True)
+    return features

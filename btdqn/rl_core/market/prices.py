@@ -33,6 +33,10 @@ class Prices:
     def __getitem__(self, rows: slice) -> Self:
         return type(self)(self.names, self.times[rows], self.bars[rows], self.columns)
 
+    def take(self, assets: Sequence[int]) -> Self:
+        names = tuple(self.names[asset] for asset in assets)
+        return type(self)(names, self.times, self.bars.take(assets, axis=2), self.columns)
+
     @property
     def close(self) -> np.ndarray:
         return self.bars[:, CLOSE]

@@ -5,24 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from btdqn.rl_core.jit import compiled
 from btdqn.rl_core.market.prices import CLOSE, DAY, HIGH, LOW, OPEN, Prices
-from btdqn.rl_core.trading.account import (
-    CASH,
-    ENTRY,
-    HALTED,
-    HOLDING,
-    REFUSED,
-    TARGET,
-    UNITS,
-    cell,
-    compiled,
-    equity_of,
-    plan,
-    review,
-    split_orders,
-)
-from btdqn.rl_core.trading.afterstates import appraise, expose_all, menu, menu_all
-from btdqn.rl_core.trading.tasks import Rules
+from btdqn.rl_core.trading.account import CASH, ENTRY, HALTED, HOLDING, REFUSED, UNITS, cell, equity_of, mark_to_market
+from btdqn.rl_core.trading.orders import REDUCTIONS, orders_for
+from btdqn.rl_core.trading.rules import Rules
+from btdqn.rl_core.trading.tasks.actions import afterstates_of, best_action, exposure_of, target_of
 
 GREEDY = -2  # in place of an action: take the best one by the cost head's values
 LISTED = -3  # in place of an action: take the one that the values list for the account's holding
@@ -37,26 +25,18 @@ def growth(before: float, after: float) -> float:
 
 @compiled
 def step(
-    rules: Rules,
-    bars: np.ndarray,
-    days: np.ndarray,
-    row: int,
-    account: np.ndarray,
-    action: int,
-    ticket: np.ndarray,
-    orders: np.ndarray,
-    count: int,
+    market: tuple, row: int, account: np.ndarray, action: int, room: tuple, log: np.ndarray, count: int
 ) -> tuple[float, int]:
     """Act at the close of bar `row`, fill at the next open, and return the reward at the next close.
 
-    Where `orders` has room, each order is logged there, from `count` on, as (row, asset, size, price); a refused one
+    Where `log` has room, each order is logged there, from `count` on, as (row, asset, size, price); a refused one
     has no price. The new count is returned too.
     """
+    (rules, bars, days), target, orders = market, room[0], room[1]
     close, bar = bars[row, CLOSE], bars[row + 1]
     before = equity_of(account, close)
-    trades = plan(rules, account, close, action, ticket[TARGET])
-    if trades:
-        split_orders(account, ticket)
+    target_of(rules, account, close, action, target)
+    trades = orders_for(account, target, orders)
     moved = 0.0
     for asset in range(len(close)):
         units = account[cell(asset, UNITS)]
@@ -64,9 +44,9 @@ def step(
         if units < 0:
             account[CASH] += (days[row + 1] - days[row]) * (rules.interest / 365) * units * account[cell(asset, ENTRY)]
 
-    for turn in range(3 if trades else 0):
+    for kind in range(len(orders) if trades else 0):
         for asset in range(len(close)):
-            units, size = account[cell(asset, UNITS)], ticket[turn, asset]
+            units, size = account[cell(asset, UNITS)], orders[kind, asset]
             if size == 0:
                 continue
             price = bar[OPEN, asset]
@@ -75,18 +55,18 @@ def step(
             elif rules.slippage > 0:
                 price = max(price * (1 - rules.slippage), bar[LOW, asset])
             cash = account[CASH] - size * price - abs(size) * price * rules.fee
-            if turn > 0 and cash < 0:
+            if kind != REDUCTIONS and cash < 0:
                 account[REFUSED], price = 1, np.nan
             else:
                 account[CASH], account[cell(asset, UNITS)] = cash, units + size
-                if turn > 0:
+                if kind != REDUCTIONS:
                     account[cell(asset, ENTRY)] = (account[cell(asset, ENTRY)] * units + size * price) / (units + size)
                 moved -= (rules.fee + rules.slippage) * price
-            if count < len(orders):
-                orders[count, 0], orders[count, 1], orders[count, 2], orders[count, 3] = row + 1, asset, size, price
+            if count < len(log):
+                log[count, 0], log[count, 1], log[count, 2], log[count, 3] = row + 1, asset, size, price
                 count += 1
 
-    after = review(rules, account, bar[CLOSE])
+    after = mark_to_market(rules, account, bar[CLOSE])
     if rules.reward == 0:
         return growth(before, after), count
     if rules.reward == 1:
@@ -97,10 +77,8 @@ def step(
 
 
 @compiled
-def _walk(
-    rules: Rules,
-    bars: np.ndarray,
-    days: np.ndarray,
+def _rollout(
+    market: tuple,
     rows: np.ndarray,
     accounts: np.ndarray,
     actions: np.ndarray,
@@ -108,12 +86,11 @@ def _walk(
     floor: float,
     trail: np.ndarray,
     rewards: np.ndarray,
-    orders: np.ndarray,
-    ticket: np.ndarray,
-    choices: np.ndarray,
-    q: np.ndarray,
+    log: np.ndarray,
+    room: tuple,
 ) -> int:
-    count = len(orders) * 0  # a literal 0 would compile `step` a second time
+    (rules, bars, _), (target, _, afterstates, q) = market, room
+    count = len(log) * 0  # a literal 0 would compile `step` a second time
     for episode in range(len(rows)):
         account = accounts[episode]
         for index in range(actions.shape[1]):
@@ -125,21 +102,17 @@ def _walk(
                 account[HALTED] = 1
                 continue
             if actions[episode, index] == GREEDY:
-                menu(rules, account, bars[row, CLOSE], ticket[TARGET], choices)
-                actions[episode, index] = appraise(choices, values[episode, index], q)
+                afterstates_of(rules, account, bars[row, CLOSE], target, afterstates)
+                actions[episode, index] = best_action(afterstates, values[episode, index], q)
             elif actions[episode, index] == LISTED:
                 actions[episode, index] = values[episode, index, int(account[HOLDING])]
-            rewards[episode, index], count = step(
-                rules, bars, days, row, account, actions[episode, index], ticket, orders, count
-            )
+            rewards[episode, index], count = step(market, row, account, actions[episode, index], room, log, count)
     return count
 
 
 @compiled
 def _branch(
-    rules: Rules,
-    bars: np.ndarray,
-    days: np.ndarray,
+    market: tuple,
     rows: np.ndarray,
     accounts: np.ndarray,
     actions: np.ndarray,
@@ -148,9 +121,10 @@ def _branch(
     after: np.ndarray,
     rewards: np.ndarray,
     discounts: np.ndarray,
-    ticket: np.ndarray,
-    orders: np.ndarray,
+    log: np.ndarray,
+    room: tuple,
 ) -> None:
+    bars = market[1]
     for sample in range(len(rows)):
         start, gap = accounts[sample], 0.0
         if from_open:
@@ -162,7 +136,7 @@ def _branch(
             total, discount = -gap, 1.0
             for action in actions[sample, branch]:
                 if action != NO_ACTION:
-                    total += discount * step(rules, bars, days, row, account, action, ticket, orders, len(orders))[0]
+                    total += discount * step(market, row, account, action, room, log, len(log))[0]
                     discount *= gamma
                     row += 1
             if from_open:
@@ -170,6 +144,18 @@ def _branch(
                     equity_of(account, bars[row, CLOSE]), equity_of(account, bars[row + 1, OPEN])
                 )
             rewards[sample, branch], discounts[sample, branch] = total, 0.0 if account[HALTED] > 0 else discount
+
+
+@compiled
+def _exposures(market: tuple, rows: np.ndarray, accounts: np.ndarray, out: np.ndarray) -> None:
+    for index, row in enumerate(rows):
+        exposure_of(market[0], accounts[index], market[1][row, CLOSE], out[index])
+
+
+@compiled
+def _afterstates(market: tuple, rows: np.ndarray, accounts: np.ndarray, target: np.ndarray, out: np.ndarray) -> None:
+    for index, row in enumerate(rows):
+        afterstates_of(market[0], accounts[index], market[1][row, CLOSE], target, out[index])
 
 
 @dataclass(frozen=True)
@@ -180,10 +166,12 @@ class Rollout:
     orders: np.ndarray  # (orders, 4): row, asset, size, price; only where asked for
 
     @classmethod
-    def joined(cls, walks: list["Rollout"]) -> "Rollout":
-        """Walks that follow one another, as one."""
-        steps = (np.hstack([getattr(walk, part) for walk in walks]) for part in ("accounts", "actions", "rewards"))
-        return cls(next(steps), next(steps), next(steps), np.vstack([walk.orders for walk in walks]))
+    def joined(cls, rollouts: list["Rollout"]) -> "Rollout":
+        """Rollouts that follow one another, as one."""
+        steps = (
+            np.hstack([getattr(rollout, part) for rollout in rollouts]) for part in ("accounts", "actions", "rewards")
+        )
+        return cls(next(steps), next(steps), next(steps), np.vstack([rollout.orders for rollout in rollouts]))
 
 
 @dataclass(frozen=True)
@@ -198,10 +186,10 @@ class Simulator:
         return self.rules, self.prices.bars, self.prices.times // DAY
 
     @cached_property
-    def _scratch(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _scratch(self) -> tuple[np.ndarray, ...]:
         return scratch(self.rules)
 
-    def walk(
+    def rollout(
         self,
         rows: np.ndarray,
         accounts: np.ndarray,
@@ -220,7 +208,7 @@ class Simulator:
         values = np.empty((0, 0, 0)) if values is None else np.ascontiguousarray(values, dtype=np.float64)
         trail, rewards = np.empty((*actions.shape, accounts.shape[1])), np.zeros(actions.shape)
         orders = np.empty((2 * actions.size * len(self.prices.names) * log, 4))
-        count = _walk(*self._market, rows, accounts, actions, values, floor, trail, rewards, orders, *self._scratch)
+        count = _rollout(self._market, rows, accounts, actions, values, floor, trail, rewards, orders, self._scratch)
         return Rollout(trail, actions, rewards, orders[:count].copy())
 
     def branch(
@@ -234,24 +222,25 @@ class Simulator:
         after = np.empty((*actions.shape[:2], accounts.shape[1]))
         rewards, discounts = np.empty(actions.shape[:2]), np.empty(actions.shape[:2])
         outputs = after, rewards, discounts
-        _branch(*self._market, rows, accounts, actions, gamma, from_open, *outputs, self._scratch[0], np.empty((0, 4)))
+        _branch(self._market, rows, accounts, actions, gamma, from_open, *outputs, np.empty((0, 4)), self._scratch)
         return outputs
 
     def exposures(self, rows: np.ndarray, accounts: np.ndarray) -> np.ndarray:
         """(accounts, exposure)"""
         out = np.empty((len(rows), self.rules.slots * self.rules.terms))
-        expose_all(self.rules, self.prices.bars, rows, accounts, out)
+        _exposures(self._market, rows, accounts, out)
         return out
 
-    def menus(self, rows: np.ndarray, accounts: np.ndarray) -> np.ndarray:
+    def afterstates(self, rows: np.ndarray, accounts: np.ndarray) -> np.ndarray:
         """(accounts, actions, exposure + 1): after each action, and minus its cost."""
-        ticket, choices, _ = self._scratch
-        out = np.empty((len(rows), *choices.shape))
-        menu_all(self.rules, self.prices.bars, rows, accounts, ticket[TARGET], out)
+        target, _, afterstates, _ = self._scratch
+        out = np.empty((len(rows), *afterstates.shape))
+        _afterstates(self._market, rows, accounts, target, out)
         return out
 
 
-def scratch(rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Room for one decision: its ticket, its menu and its Q-values."""
-    actions = len(rules.moves)
-    return np.zeros((4, rules.weights.shape[1])), np.zeros((actions, rules.slots * rules.terms + 1)), np.zeros(actions)
+def scratch(rules: Rules) -> tuple[np.ndarray, ...]:
+    """Room for one decision: its target, orders, afterstates and Q-values."""
+    actions, assets = len(rules.moves), rules.weights.shape[1]
+    afterstates = np.zeros((actions, rules.slots * rules.terms + 1))
+    return np.zeros(assets), np.zeros((3, assets)), afterstates, np.zeros(actions)

@@ -73,21 +73,21 @@ def paper(
         since = bar_start(terms["start"], size, -2 * agent.warm_up(agent.is_other(source_names(sources))) - 10)
         count = journal.mend()
         known = ((entry.time, entry.bars) for entry in islice(journal.entries(), count))
-        keeper = _Keeper(agent, terms, journal, count, on_decision)
+        writer = _JournalWriter(agent, terms, journal, count, on_decision)
 
         cerebro = new_cerebro(Costs(terms["cash"], terms["fee"], terms["slippage"], agent.settings.interest))
         for feed in LiveMarket(sources, size, since, stop, known, clients).feeds():
             cerebro.adddata(feed)
         # Just before that bar, since Backtrader rounds times.
         cerebro.addstrategy(DQNStrategy, agent={pd.Timestamp(terms["start"] - 1, unit="ms"): agent})
-        cerebro.addanalyzer(_Scribe, keep=keeper.keep)
+        cerebro.addanalyzer(_Recorder, keep=writer.keep)
         try:
             cerebro.run()
         except KeyboardInterrupt:
-            if not keeper.decided:
+            if not writer.decided:
                 raise
         finally:
-            result = keeper.save() if keeper.decided else None
+            result = writer.save() if writer.decided else None
     if result is None:
         raise DataError(f"The exchange had too few bars before {until} for the agent to warm up. Give a later --until.")
     return result
@@ -127,7 +127,7 @@ def _when(moment: int) -> str:
     return pd.Timestamp(moment, unit="ms", tz="UTC").isoformat()
 
 
-class _Scribe(analyzers.Ledger):
+class _Recorder(analyzers.Ledger):
     """Passes each bar on to `keep`, with what the strategy and the broker made of it."""
 
     params = (("keep", None),)
@@ -135,17 +135,20 @@ class _Scribe(analyzers.Ledger):
 
     def next(self) -> None:
         super().next()
-        strategy, broker, feeds = self.strategy, self.strategy.broker, self.datas
+        strategy, broker, feeds, names = self.strategy, self.strategy.broker, self.datas, self._names()
         moment, decision = int(to_nanoseconds(feeds[0].datetime[0])) // 10**6, None
-        latest = feeds[0]._laststatus == feeds[0].LIVE
+        latest = feeds[0].is_latest
         if strategy.first_decision is not None:
             fills, self._told = self._fills[self._told :], len(self._fills)
             decision = Decision(
                 time=_when(moment),
                 equity=broker.getvalue(),
-                positions={feed._name: float(broker.getposition(feed).size) for feed in feeds},
-                fills=[{"asset": feeds[n]._name, "size": z, "price": p, "fee": fee} for _, n, z, p, fee in fills],
-                orders=[{"asset": order.data._name, "size": order.created.size} for order in broker.get_orders_open()],
+                positions={name: float(strategy.getpositionbyname(name).size) for name in names},
+                fills=[{"asset": names[n], "size": z, "price": p, "fee": fee} for _, n, z, p, fee in fills],
+                orders=[
+                    {"asset": names[order.data.p.asset], "size": order.created.size}
+                    for order in broker.get_orders_open()
+                ],
                 refused=int(self._refused),
                 q_values={action: q if math.isfinite(q) else None for action, q in strategy.q_values.items()},
                 late=not latest or time.time() > bar_start(moment, feeds[0].market.size, 1) / 1000 + LATE,
@@ -153,7 +156,7 @@ class _Scribe(analyzers.Ledger):
         self.p.keep(Entry(moment, [[getattr(feed, field)[0] for field in FIELDS] for feed in feeds], decision), latest)
 
 
-class _Keeper:
+class _JournalWriter:
     """Checks each bar of the replay against the journal, then writes the new ones to it and keeps the folder fresh."""
 
     def __init__(

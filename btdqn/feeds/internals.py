@@ -1,0 +1,31 @@
+"""All that btdqn needs of Backtrader's objects and cannot get from one public call. Nothing of theirs is replaced."""
+
+import backtrader as bt
+
+# An order's keyword. The check on submission prices it at the last close, and refuses switches that the open allows.
+SKIP_SUBMIT_CHECK = {"_checksubmit": False}
+
+
+def feed_names(strategy: bt.Strategy) -> list[str]:
+    """The name of each of a strategy's feeds, or "". As in Cerebro, a name given twice belongs to the later feed."""
+    names = {id(strategy.getdatabyname(name)): name for name in strategy.getdatanames()}
+    return [names.get(id(feed), "") for feed in strategy.datas]
+
+
+def is_clone(feed: bt.AbstractDataBase) -> bool:
+    """Whether it shows another feed's bars, on another timeframe."""
+    return bool(feed._clone)
+
+
+def minimum_periods(strategy: bt.Strategy) -> list[int]:
+    """For each feed, the bars that the strategy's indicators need."""
+    return strategy._minperiods
+
+
+def observed_strategy(observer: bt.Observer) -> bt.Strategy:
+    return observer._owner
+
+
+def clear_ticks(feed: bt.AbstractDataBase) -> None:
+    """Make the broker read the bar's own prices: a feed's last resampled bar keeps the ticks of the one before."""
+    feed._tick_nullify()

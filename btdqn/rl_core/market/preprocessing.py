@@ -1,0 +1,70 @@
+"""All that is fitted to the training bars before the network: scalers, hedge ratio and headroom."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from btdqn.rl_core.market.cointegration import hedge_ratio, reverts
+from btdqn.rl_core.market.features import CLIP, View, chosen
+from btdqn.rl_core.market.prices import CLOSE, FIELDS, OPEN, Prices
+from btdqn.settings import Settings
+
+GAP_QUANTILE = 0.95  # of gaps up or down, so about one entry in 40 is then refused, and sent again a bar later
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    gap: float  # headroom for the move from a close to the next open
+    hedge: float
+    reverts: bool  # whether the `level` feature was shown to have a mean to return to
+    typical: list[float]  # each asset's mean close
+    scalers: dict[str, list[list[float]]]  # raw feature: (offset, width), each by asset
+
+    @classmethod
+    def measure(cls, prices: Prices, settings: Settings, spread: bool, joins: np.ndarray | None = None) -> Self:
+        """`joins` marks the bars after which another, unrelated path begins."""
+        within = np.ones(len(prices) - 1, bool) if joins is None else ~joins[:-1]
+        hedge = float(np.clip(hedge_ratio(np.log(prices.close)), 0.1, 10)) if settings.hedge else 1.0
+        view = View(prices, 1, hedge if spread else None)
+        scalers = {
+            name: _scaler(feature.compute(view)[within, :, 0], "standard" if name == "level" else settings.scaler)
+            for name, feature in chosen(settings).items()
+            if feature.raw and not is_relative(name, settings)
+        }
+        gaps = np.abs(prices.bars[1:, OPEN] / prices.bars[:-1, CLOSE] - 1)[within]
+        # A gap counts twice where it moves both what is closed and what is opened against the account.
+        gap = np.quantile(gaps, GAP_QUANTILE) * (2 if settings.short else 1)
+        return cls(
+            gap=min(float(gap), 0.1) + 1e-4 if settings.headroom is None else settings.headroom,
+            hedge=hedge,
+            reverts="level" in scalers and reverts(view.traded[:-1][within], view.returns[within]),
+            typical=prices.close.mean(axis=0).tolist(),
+            scalers=scalers,
+        )
+
+    def scaled(self, name: str, values: np.ndarray, settings: Settings) -> np.ndarray:
+        offset, width = np.array(self.scalers[name])[..., None]
+        values = (values - offset) / width
+        if name == "level":
+            return np.clip(values, -CLIP, CLIP) * self.reverts
+        values = np.where(np.isfinite(values), values, 0.0)  # a gap in a user's column
+        return 0.5 + 0.5 * np.tanh(values / 2) if settings.scaler == "sigmoid" else values
+
+
+def is_relative(name: str, settings: Settings) -> bool:
+    """Whether a raw feature is shown against the latest bar, and so needs no scaler."""
+    return settings.scaler == "window" and name in FIELDS
+
+
+def _scaler(values: np.ndarray, kind: str) -> list[list[float]]:
+    known = np.ma.masked_invalid(values)
+    if kind in ("none", "sigmoid"):
+        offset, width = np.zeros(values.shape[1]), np.ones(values.shape[1])
+    elif kind in ("minmax", "minmax-0.1"):
+        floor = 0.1 if kind == "minmax-0.1" else 0.0
+        width = (known.max(axis=0) - known.min(axis=0)).filled(0) / (1 - floor)
+        offset = known.min(axis=0).filled(0) - floor * width
+    else:
+        offset, width = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
+    return [offset.tolist(), np.where(width > 1e-12 * np.abs(offset), width, 1.0).tolist()]

@@ -1,0 +1,40 @@
+"""A task with its costs and limits, in the form that compiled code takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+FLAT = 0  # the first holding of every task
+KEEP = -1  # a move that leaves the holding as it is
+FALLBACK = -1  # the action of an agent without evidence
+REWARDS = ("log_return", "pnl", "price_change")
+HOLDINGS, BUY_SELL = range(2)  # how a task sizes its target: each has a module in tasks/
+
+
+class Rules(NamedTuple):
+    """A limit of 0 is off."""
+
+    sizing: int
+    weights: np.ndarray  # (holdings, assets): signed share of the equity in each asset
+    turnover: np.ndarray  # (holdings, holdings): share of the equity traded between two holdings
+    moves: np.ndarray  # (actions, ...): what each action does, as its sizing reads it
+    slots: int  # places that money can be in, which are the first holdings
+    legs: int  # assets in one position, to which the limits apply together
+    fallback: int  # the holding of an agent without evidence
+    fee: float
+    slippage: float
+    interest: float
+    cost_rate: float  # what the agent believes that trading costs, per unit of turnover
+    headroom: float
+    patient_headroom: float  # of the first try at a position that is to be held for good
+    lot: float
+    max_position: float
+    max_hold: float
+    stop_loss: float
+    max_drawdown: float
+    reward: int  # index into REWARDS
+
+    @property
+    def terms(self) -> int:
+        """Numbers that describe the money in a slot: its share, and its usage of each limit that is on."""
+        return 1 + bool(self.max_hold) + bool(self.stop_loss) + bool(self.max_drawdown)
