@@ -3,19 +3,20 @@
 import difflib
 import json
 import math
-import numbers
 import os
 import tomllib
 from collections.abc import Iterable
-from dataclasses import Field, asdict, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
+from functools import cache
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Literal, Self, Union, get_args, get_origin
+from types import UnionType
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
 from btdqn.errors import SettingsError
 
 PRESETS = Path(__file__).with_name("presets")
 SEQUENCE_ENCODERS = ("cnn", "rnn", "gru", "lstm", "transformer")
+TASKS_OF = {"short": ("single", "pairs"), "idle": ("single", "pairs"), "hedge": ("pairs",)}  # the others suit any task
 
 
 def setting(default: Any, meaning: str, low: float = 0, high: float = math.inf) -> Any:
@@ -140,22 +141,27 @@ class Settings:
 
     def __post_init__(self) -> None:
         for declared in fields(self):
-            object.__setattr__(self, declared.name, checked(declared, getattr(self, declared.name)))
+            if (value := getattr(self, declared.name)) is not declared.default:
+                object.__setattr__(self, declared.name, checked(declared, value))
         for clash, message in self._clashes():
             if clash:
                 raise SettingsError(message)
 
     def _clashes(self) -> list[tuple[object, str]]:
-        task, cost_head = self.task, self.head == "cost"
-        several = task in ("rotation", "portfolio")
-        return [
-            (self.short and several, f"short=true does not go with task={task}, which only buys. Use single or pairs."),
-            (self.idle != "flat" and several, f"idle={self.idle} does not go with task={task}. Use single or pairs."),
+        cost_head = self.head == "cost"
+        misplaced = [
             (
-                self.idle != "flat" and task == "single" and not self.short,
+                getattr(self, name) != getattr(Settings, name) and self.task not in (None, *tasks),
+                f"{name}={str(getattr(self, name)).lower()} needs task={' or '.join(tasks)}, not task={self.task}.",
+            )
+            for name, tasks in TASKS_OF.items()
+        ]
+        return [
+            *misplaced,
+            (
+                self.idle != "flat" and self.task == "single" and not self.short,
                 f"idle={self.idle} leaves nothing to choose but long. Set short=true.",
             ),
-            (self.hedge and task not in (None, "pairs"), f"hedge=true needs task=pairs, not task={task}."),
             (
                 self.targets == "every" and self.n_step > 1,
                 "n_step follows the actions that were taken, so it does not go with targets=every. Set targets=taken.",
@@ -192,7 +198,7 @@ class Settings:
 
     def updated(self, preset: Any = None, **changes: Any) -> Self:
         """These settings, then a preset's, then `changes`."""
-        values = asdict(self) | (read_toml(preset_path(preset)) if preset else {})
+        values = vars(self) | (read_toml(preset_path(preset)) if preset else {})
         for name in changes.keys() - values.keys():
             raise SettingsError(f"There is no setting {name!r}.{suggestion(name, values)}")
         return type(self)(**values | changes)
@@ -209,48 +215,48 @@ def suggestion(typed: object, known: Iterable[str]) -> str:
 
 def checked(declared: Field, value: Any) -> Any:
     """The value as its declared type. Text, as typed after `--set` or in TOML, is converted."""
-    kinds = get_args(declared.type) if get_origin(declared.type) in (Union, UnionType) else (declared.type,)
-    kind, name = kinds[0], declared.name
-    word = value.strip().lower() if isinstance(value, str) else value
-    if NoneType in kinds and (value is None or (isinstance(word, str) and word in ("none", "null"))):
+    kind, *optional = _kinds(declared)
+    word = value.strip().lower() if isinstance(value, str) else "none" if value is None else value
+    if optional and isinstance(word, str) and word in ("none", "null"):
         return None
-    if get_origin(kind) is Literal:
-        word = "none" if value is None else word
-        if not isinstance(word, str) or word not in get_args(kind):
-            raise SettingsError(f"{name} cannot be {value!r}.{suggestion(value, get_args(kind))}")
-        return word
     if get_origin(kind) is tuple:
         if isinstance(value, str):
             value = [item.strip(" '\"") for item in value.strip("[]() ").split(",") if item.strip()]
-        return tuple(_scalar(declared, get_args(kind)[0], item) for item in _listed(value))
-    return _scalar(declared, kind, word)
+        items = value if isinstance(value, Iterable) else [value]
+        return tuple(_validated(declared, get_args(kind)[0], item) for item in items)
+    return _validated(declared, kind, word if get_origin(kind) is Literal or isinstance(value, str) else value)
 
 
-def _listed(value: Any) -> Iterable[Any]:
-    return value if isinstance(value, Iterable) else [value]
+def _kinds(declared: Field) -> tuple[Any, ...]:
+    """A setting's type, and then `NoneType` if it may be left open."""
+    return get_args(declared.type) if get_origin(declared.type) in (Union, UnionType) else (declared.type,)
 
 
-def _scalar(declared: Field, kind: type, value: Any) -> Any:
+def _validated(declared: Field, kind: Any, value: Any) -> Any:
     name, low, high = declared.name, declared.metadata["low"], declared.metadata["high"]
-    if kind is str and isinstance(value, str):
-        return value
-    if kind is bool:
-        if (word := str(value).lower()) not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
-            raise SettingsError(f"{name} must be true or false, not {value!r}.")
-        return word in ("true", "yes", "on", "1")
-    number = math.nan
-    if kind is not str and isinstance(value, str | numbers.Real) and not isinstance(value, bool):
-        try:
-            text = str(value)
-            number = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-        except ValueError:
-            pass
-    if not math.isfinite(number) or not low <= number <= high or (kind is int and not number.is_integer()):
-        wanted = {int: "a whole number", float: "a number"}.get(kind)
+    try:
+        return _adapter(kind, low, high).validate_python(value)
+    except ValueError:
+        if choices := get_args(kind):
+            raise SettingsError(f"{name} cannot be {value!r}.{suggestion(value, choices)}") from None
         bounds = f"of at least {low:g}" if high == math.inf else f"from {low:,.10g} to {high:,.10g}"
-        wanted = f"{wanted} {bounds}" if wanted else "text"
-        raise SettingsError(f"{name} must be {wanted}, not {value!r}. {declared.metadata['meaning']}")
-    return kind(number)
+        wanted = {int: f"a whole number {bounds}", float: f"a number {bounds}", bool: "true or false", str: "text"}
+        raise SettingsError(f"{name} must be {wanted[kind]}, not {value!r}. {declared.metadata['meaning']}") from None
+
+
+@cache
+def _adapter(kind: Any, low: float, high: float) -> Any:
+    import pydantic  # here, since it takes longer to load than all of `btdqn --help`
+
+    if kind in (int, float):
+        bounds = pydantic.Field(ge=low, le=None if high == math.inf else high, allow_inf_nan=False)
+        kind = Annotated[kind, bounds, pydantic.BeforeValidator(_number)]
+    return pydantic.TypeAdapter(kind)
+
+
+def _number(value: Any) -> float:
+    text = str(value)  # so that True is no number
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
 
 def preset_names() -> list[str]:
@@ -285,15 +291,12 @@ def setting_name(typed: str) -> str:
 
 def describe() -> list[dict[str, str]]:
     """Name, default, choices and meaning of each setting, as `btdqn settings` and the docs show them."""
-    rows = []
-    for declared in fields(Settings):
-        literals = [kind for kind in (declared.type, *get_args(declared.type)) if get_origin(kind) is Literal]
-        rows.append(
-            {
-                "name": declared.name,
-                "default": "none" if declared.default is None else json.dumps(declared.default),
-                "choices": ", ".join(get_args(literals[0])) if literals else "",
-                "meaning": declared.metadata["meaning"],
-            }
-        )
-    return rows
+    return [
+        {
+            "name": declared.name,
+            "default": "none" if declared.default is None else json.dumps(declared.default),
+            "choices": ", ".join(get_args(kind)) if get_origin(kind := _kinds(declared)[0]) is Literal else "",
+            "meaning": declared.metadata["meaning"],
+        }
+        for declared in fields(Settings)
+    ]

@@ -40,6 +40,11 @@ def test_keywords_override_a_preset():
         ({"encoder": "linear", "dropout": 0.1}, "dropout.*encoder=linear"),
         ({"task": "single", "idle": "never"}, "short=true"),
         ({"task": "single", "hedge": True}, "hedge=true needs task=pairs"),
+        ({"task": "rotation", "short": True}, "short=true needs task=single or pairs, not task=rotation"),
+        ({"task": "portfolio", "idle": "keep"}, "idle=keep needs task=single or pairs"),
+        ({"hidden": "8,0"}, "hidden must be a whole number from 1 to 4,096, not '0'"),
+        ({"cash": "inf"}, "cash must be a number of at least"),
+        ({"device": None}, "device must be text"),
         ({"replay": 10, "batch": 20}, "replay"),
     ],
 )
