@@ -14,7 +14,7 @@ import click
 import btdqn
 from btdqn import flags, settings
 from btdqn.errors import BtdqnError, StorageError
-from btdqn.storage import replacing
+from btdqn.storage import replacing, without_secrets
 
 if TYPE_CHECKING:
     from btdqn.studies.result import Result
@@ -87,7 +87,6 @@ def check_output(path: Path, *, folder: bool) -> None:
 
 def deliver(result: "Result", out: Path | None, as_json: bool) -> None:
     from btdqn.reports.terminal import print_summary
-    from btdqn.studies.resuming import without_secrets
 
     result.summary["command"] = shlex.join(["btdqn", *map(without_secrets, sys.argv[1:])])
     if out:

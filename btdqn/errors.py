@@ -1,5 +1,8 @@
 """The errors that bad input raises. Each message names the cause and the fix."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class BtdqnError(Exception):
     """Base of every error that a user can mend."""
@@ -23,3 +26,13 @@ class StorageError(BtdqnError):
 
 class BtdqnWarning(UserWarning):
     """The run goes on, but not quite as the user may think."""
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Around the imports that an extra provides, so that a missing one says what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        advice = f'In a clone of btdqn, run: pip install ".[{name}]"'
+        raise BtdqnError(f"This needs the package {error.name}. {advice}") from error

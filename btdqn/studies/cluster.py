@@ -10,8 +10,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from btdqn import __version__
-from btdqn.errors import BtdqnError
-from btdqn.studies.extras import extra
+from btdqn.errors import BtdqnError, extra
 from btdqn.studies.workers import Outcome, Workers
 
 with extra("cluster"):

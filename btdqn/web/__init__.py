@@ -4,8 +4,7 @@ import os
 import socket
 from contextlib import suppress
 
-from btdqn.errors import BtdqnError
-from btdqn.studies.extras import extra
+from btdqn.errors import BtdqnError, extra
 
 HOST = "127.0.0.1"
 

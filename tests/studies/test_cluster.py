@@ -99,6 +99,6 @@ def test_an_unreachable_scheduler_is_a_clear_error():
 def test_a_missing_extra_says_what_to_install():
     code = "import sys; sys.modules['distributed'] = None; import btdqn.studies.cluster"
     assert (
-        "pip install 'btdqn[cluster]'"
+        'In a clone of btdqn, run: pip install ".[cluster]"'
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )

@@ -151,5 +151,5 @@ def test_serve_says_what_is_wrong(folder, monkeypatch):
     with pytest.raises(btdqn.BtdqnError, match="There is no folder"):
         web.serve(folder / "nowhere", 0)
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    with pytest.raises(btdqn.BtdqnError, match=r"btdqn\[web\]"):
+    with pytest.raises(btdqn.BtdqnError, match=r'In a clone of btdqn, run: pip install "\.\[web\]"'):
         web.serve(folder, 0)

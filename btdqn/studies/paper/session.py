@@ -23,6 +23,7 @@ from btdqn.feeds.live import LiveMarket, bar_start, source_names, split_source, 
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.prices import FIELDS
+from btdqn.storage import check_same, claimed
 from btdqn.strategies.dqn import DQNStrategy
 from btdqn.strategies.schedule import AgentLike, as_agent
 from btdqn.studies.backtesting import judge, named
@@ -30,7 +31,6 @@ from btdqn.studies.engines import Costs, Record, new_cerebro
 from btdqn.studies.market import Market
 from btdqn.studies.paper.journal import Decision, Entry, Journal
 from btdqn.studies.result import Result
-from btdqn.studies.resuming import check_same, claimed
 from btdqn.studies.runs import AGENT, SUMMARY, store_run
 
 Listener = Callable[[Decision], object]

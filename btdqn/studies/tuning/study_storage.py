@@ -15,8 +15,7 @@ from optuna.trial import FrozenTrial
 
 from btdqn.errors import StorageError
 from btdqn.settings import Settings
-from btdqn.storage import check_format, replacing
-from btdqn.studies.resuming import check_same, without_secrets
+from btdqn.storage import check_format, check_same, replacing, without_secrets
 from btdqn.studies.tuning.search import as_optuna
 from btdqn.studies.tuning.space import Space
 from btdqn.studies.tuning.trials import Trial
