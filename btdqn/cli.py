@@ -4,7 +4,7 @@ import functools
 import json
 import shlex
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ import click
 import btdqn
 from btdqn import flags, settings
 from btdqn.errors import BtdqnError, StorageError
+from btdqn.progress import Stages
 from btdqn.storage import replacing, without_secrets
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def main() -> None:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+def progress_bars() -> Iterator[Stages]:
     """A callback (stage, done, total) that draws on standard error."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn

@@ -8,6 +8,7 @@ import click
 
 from btdqn import settings
 from btdqn.errors import SettingsError
+from btdqn.feeds.options import READING_FLAGS
 
 Command = Callable[..., None]
 MEANINGS = {row["name"]: row["meaning"].replace("`", "") for row in settings.describe()}
@@ -39,6 +40,12 @@ def setting_flags(*names: str) -> dict[str, Callable[[Command], Command]]:
     return {name: click.option(f"--{name}", metavar="VALUE", help=MEANINGS[name]) for name in names}
 
 
+def reading_flag(name: str) -> Callable[[Command], Command]:
+    flag, value, meaning = (READING_FLAGS[name][key] for key in ("flag", "value", "meaning"))
+    kind: dict[str, Any] = {"metavar": value, "multiple": name == "tickers"} if value else {"is_flag": True}
+    return click.option(flag, name, default=None, help=meaning, **kind)
+
+
 def chosen_settings(config: str | None = None, pairs: Sequence[str] = (), **flags: Any) -> dict[str, Any]:
     """The file's settings, then those of --set, then the flags."""
     chosen = settings.read_toml(config) if config else {}
@@ -64,23 +71,7 @@ with_settings = bundle(
     config=click.option("--config", metavar="FILE.toml", help="Settings from a file; see `btdqn settings`."),
     pairs=click.option("--set", "pairs", metavar="KEY=VALUE", multiple=True, help="Any setting. May be repeated."),
 )
-with_reading = bundle(
-    "reading",
-    dict,
-    start=click.option("--start", metavar="DATE", help="The first bar to use."),
-    end=click.option("--end", metavar="DATE", help="The last bar to use."),
-    interval=click.option("--interval", metavar="SIZE", help="The bar size to download or resample to: 1h, 1d..."),
-    tz=click.option("--tz", metavar="ZONE", help="The zone of times that state none, such as Europe/Berlin."),
-    dayfirst=click.option("--dayfirst/--monthfirst", default=None, help="How to read a date like 01/02/2024."),
-    adjust=click.option("--adjust/--no-adjust", default=None, help="Scale prices by the adjusted close (the default)."),
-    tickers=click.option(
-        "--ticker", "tickers", metavar="NAME", multiple=True, help="Take this one from a file of several."
-    ),
-    names=click.option("--names", metavar="A,B,C", help="The columns' names in order, in place of the header's."),
-    decimal=click.option("--decimal", metavar="SIGN", help="The decimal sign: . or ,"),
-    closes_only=click.option("--closes-only", is_flag=True, default=None, help="Read the closes alone."),
-    encoding=click.option("--encoding", metavar="NAME", help="The text encoding, if not UTF-8."),
-)
+with_reading = bundle("reading", dict, **{name: reading_flag(name) for name in READING_FLAGS})
 with_folds = bundle(
     "folding",
     dict,

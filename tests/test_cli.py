@@ -114,5 +114,6 @@ def test_ctrl_c_leaves_earlier_outputs_whole_and_keeps_what_was_learned(folder, 
 
 
 def test_importing_and_asking_for_help_load_nothing_heavy():
-    code = "import sys, btdqn.cli; print(*{'torch', 'ccxt', 'pandas', 'numpy', 'backtrader'} & set(sys.modules))"
+    heavy = {"torch", "ccxt", "pandas", "numpy", "backtrader", "pydantic", "filelock"}
+    code = f"import sys, btdqn.cli; print(*{heavy} & set(sys.modules))"
     assert not subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip()

@@ -16,8 +16,9 @@ from btdqn.feeds.files.cells import from_frame
 from btdqn.feeds.files.formats import read_file
 from btdqn.feeds.files.reader import read_table
 from btdqn.feeds.files.validation import check_prices
-from btdqn.feeds.options import Options, Progress
+from btdqn.feeds.options import Options
 from btdqn.feeds.vocabulary import COLUMNS, meaning
+from btdqn.progress import Progress
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
 _SOURCE_NAME = re.compile(r"([A-Za-z][A-Za-z0-9]+):(?![\\/])(.*)")  # one letter would be a Windows drive

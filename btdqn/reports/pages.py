@@ -3,11 +3,11 @@
 import os
 from collections.abc import Sequence
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from plotly.offline import get_plotlyjs
 
 from btdqn.errors import SettingsError, StorageError
 from btdqn.reports import comparison, report
@@ -63,8 +63,7 @@ def _names(places: Sequence[Path]) -> list[str]:
 
 
 def _render(contents: dict[str, Any]) -> str:
-    plotly = files("plotly").joinpath("package_data", "plotly.min.js").read_text(encoding="utf-8")
-    return _TEMPLATES.get_template("page.html").render(contents, plotly=plotly)
+    return _TEMPLATES.get_template("page.html").render(contents, plotly=get_plotlyjs())
 
 
 def _write(page: str, path: str | os.PathLike[str]) -> Path:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from btdqn.feeds import read_bars
+from btdqn.progress import Stages
 from btdqn.studies.result import Result
-from btdqn.studies.walk_forward import Stages, run
+from btdqn.studies.walk_forward import run
 
 
 def demo(progress: Stages | None = None) -> Iterator[tuple[str, str, Result]]:

@@ -1,6 +1,6 @@
 """`walk_forward` and `run`: train on the past, trade the next stretch, and so on, in one continuous Backtrader run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields
 from functools import partial
@@ -10,6 +10,7 @@ import numpy as np
 
 from btdqn.analyzers.samples import check_count
 from btdqn.errors import DataError, SettingsError
+from btdqn.progress import Progress, Stages
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.defaults import fewest_bars, with_network
 from btdqn.settings import Settings
@@ -22,7 +23,6 @@ from btdqn.studies.robustness import robustness_checks
 from btdqn.studies.training import made_up_source, train_with
 from btdqn.studies.workers import Workers
 
-Stages = Callable[[str, int, int], object]  # (what is being done, done, total)
 FEWEST_TEST_BARS = 100  # in a fold, before folds are merged
 
 
@@ -177,7 +177,7 @@ def split_options(preset: str | None, options: dict[str, Any]) -> tuple[Folding,
     )
 
 
-def _stage(progress: Stages | None, name: str) -> Callable[[int, int], object] | None:
+def _stage(progress: Stages | None, name: str) -> Progress | None:
     return progress and partial(progress, name)
 
 

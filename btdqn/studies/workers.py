@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 import loky
 
 from btdqn.errors import SettingsError
+from btdqn.progress import Progress
 
-Progress = Callable[[int, int], object]  # (done, total)
 Outcome = TypeVar("Outcome")
 MOST_BY_DEFAULT = 8  # each worker holds its own torch and its own copy of the bars
 POOL_OPTIONS: dict[str, Any] = {

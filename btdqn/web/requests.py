@@ -1,23 +1,22 @@
 """What the API can be asked to do. Each order calls the function behind the command of the same name."""
 
 import shlex
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 import btdqn
 from btdqn.errors import SettingsError
-from btdqn.feeds.options import Options
+from btdqn.feeds.options import READING_FLAGS, Options
+from btdqn.progress import Stages
 from btdqn.reports.pages import save_run
 from btdqn.reports.report import verdict_in_full
 from btdqn.settings import Settings, suggestion
 from btdqn.studies.result import Result
 from btdqn.web.workspace import AGENT_FILES, PRICE_FILES, Workspace
 
-Stages = Callable[[str, int, int], object]  # (what is being done, done, total)
 Number = float | str | None  # text may be a percentage, like "0.1%"
 
 
@@ -28,13 +27,9 @@ class Strict(BaseModel):
         return self.model_dump(include=set(names) or None, exclude_none=True)
 
 
-class Reading(Strict):
-    tz: str | None = None
-    dayfirst: bool | None = None
-    start: str | None = None
-    end: str | None = None
-    interval: str | None = None
-    adjust: bool | None = None
+_OFFERED = {name: str if about["value"] else bool for name, about in READING_FLAGS.items() if about["web"]}
+_FIELDS: dict[str, Any] = {name: (kind | None, None) for name, kind in _OFFERED.items()}
+Reading: Any = create_model("Reading", __base__=Strict, **_FIELDS)
 
 
 class Job(Strict):
@@ -65,9 +60,9 @@ class Job(Strict):
         """Save a run, with the command that makes it again from the app's folder."""
         words = ["btdqn", *words, *(f"./{name}" for name in self.data)]
         for name, value in (options | self.reading.given()).items():
-            flag = f"--{name.replace('_', '-')}"
-            off = {"dayfirst": ["--monthfirst"], "adjust": ["--no-adjust"]}.get(name, [])
-            words += [flag] if value is True else off if value is False else [flag, str(value)]
+            flag = READING_FLAGS[name]["flag"] if name in READING_FLAGS else f"--{name.replace('_', '-')}"
+            on, *off = flag.split("/")
+            words += [on] if value is True else off if value is False else [on, str(value)]
         result.summary["command"] = shlex.join([*words, "--out", "runs/again"])
         save_run(result, out)
         return {"message": verdict_in_full(result.summary)}

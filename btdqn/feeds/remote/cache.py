@@ -10,6 +10,7 @@ import platformdirs
 import pyarrow as pa
 
 from btdqn.errors import StorageError
+from btdqn.rl_core.market.spans import merge_spans
 from btdqn.storage import check_format, replacing
 
 FORMAT = 1
@@ -49,12 +50,7 @@ class Cache:
         """Store `bars` as all that there are in `span`. The file is replaced whole."""
         joined = pd.concat([self.bars, bars]) if len(self.bars) else bars
         self.bars = joined[~joined.index.duplicated(keep="last")].sort_index()
-        spans, self.spans = sorted([*self.spans, span]), []
-        for first, stop in spans:
-            if self.spans and first <= self.spans[-1][1]:
-                first, earlier_stop = self.spans.pop()
-                stop = max(stop, earlier_stop)
-            self.spans.append((int(first), int(stop)))
+        self.spans = merge_spans([*self.spans, span])
         stored = self.bars.copy(deep=False)
         stored.attrs = {"format": FORMAT, "spans": self.spans}
         with replacing(self.path) as scratch:

@@ -10,10 +10,11 @@ import pandas as pd
 
 from btdqn.errors import DownloadError
 from btdqn.feeds.clock import DAY, parse_interval, size_name, time_name
-from btdqn.feeds.options import Options, Progress
+from btdqn.feeds.options import Options
 from btdqn.feeds.remote.cache import Cache, Span
 from btdqn.feeds.remote.retries import ATTEMPTS
 from btdqn.feeds.resampling import bar_starts
+from btdqn.progress import Progress
 
 DEFAULT_BARS = 20_000  # how far back a download goes when no start is given
 _FIRST_EXCHANGES = pd.Timestamp("2011", tz="UTC")

@@ -19,6 +19,7 @@ from btdqn import analyzers
 from btdqn.analyzers.samples import check_count
 from btdqn.errors import BtdqnError, DataError, SettingsError, extra
 from btdqn.feeds.clock import time_name
+from btdqn.progress import Stages
 from btdqn.rl_core.agent import Agent
 from btdqn.storage import claimed
 from btdqn.studies.backtesting import backtest
@@ -26,7 +27,7 @@ from btdqn.studies.market import Data, Market
 from btdqn.studies.result import Result
 from btdqn.studies.tuning.space import Space, default_space, read_space, size
 from btdqn.studies.tuning.trials import COMPLETE, FAILED, PRUNED, Trial, TrialSettings, hurdles, run_trial
-from btdqn.studies.walk_forward import Folding, Stages, split_options, train_chain
+from btdqn.studies.walk_forward import Folding, split_options, train_chain
 from btdqn.studies.workers import Workers
 
 with extra("tune"):
