@@ -2,11 +2,10 @@
 
 import signal
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, as_completed
 from functools import partial
-from importlib import import_module
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import loky
@@ -39,7 +38,7 @@ class Workers:
         return workers if isinstance(workers, Workers) else Workers(workers)
 
     def share(self, value: Any) -> Any:
-        """What to pass to jobs in place of a large `value` that many of them need."""
+        """Mark a large `value` that many jobs take as their first argument, and return it."""
         return value
 
     def run(
@@ -79,47 +78,38 @@ class Workers:
                 future.cancel()
 
     def _locally(self, jobs: Sequence[partial[Outcome]], deliver: Callable[[int, Outcome], None]) -> None:
-        """Work through the jobs here. Another process takes seconds to start, and joins in only once it has."""
-        waiting, lock = deque(range(len(jobs))), threading.Lock()
-        shifts: list[Future[None]] = []  # one for each process that has joined in
+        """Work through the jobs here. Another process takes seconds to start, and joins in only once it has.
 
-        def take() -> int | None:
-            with lock:
-                return waiting.popleft() if waiting else None
+        The pool gets a job only when a process is free, since loky cannot give back those that it has queued.
+        """
+        waiting, helpers = iter(range(len(jobs))), min(self.count, len(jobs)) - 1  # the GIL makes `next` atomic
+        errors: SimpleQueue[BaseException | None] = SimpleQueue()  # None for each job that the pool has done
 
-        def drop_the_rest() -> None:
-            with lock:
-                waiting.clear()
-
-        def relay(pool: Executor) -> None:
+        def submit_next(last: int | None, future: Future[Any]) -> None:
             try:
-                pool.submit(_warm_up).result()
-            except BaseException:  # a process that cannot start leaves its share to the others
-                return
-            shifts.append(shift := Future[None]())
-            try:
-                while (index := take()) is not None:
-                    deliver(index, pool.submit(jobs[index]).result())
-                shift.set_result(None)
+                if last is not None:
+                    deliver(last, future.result())
+                    errors.put(None)
+                # A process that cannot start leaves its share to the others.
+                if not future.exception() and (index := next(waiting, None)) is not None:
+                    pool.submit(jobs[index]).add_done_callback(partial(submit_next, index))
             except BaseException as error:
-                drop_the_rest()
-                shift.set_exception(error)
+                list(waiting)  # drops the rest
+                errors.put(error)
 
-        helpers = min(self.count, len(jobs)) - 1
-        pool = loky.get_reusable_executor(self.count - 1, timeout=60, **POOL_OPTIONS) if helpers > 0 else None
-        for _ in range(helpers):
-            threading.Thread(target=relay, args=[pool], daemon=True).start()
+        pool: Any = loky.get_reusable_executor(self.count - 1, timeout=60, **POOL_OPTIONS) if helpers > 0 else None
         try:
-            while (index := take()) is not None:
+            for _ in range(helpers):  # to receive the function, a process must import all that it needs
+                pool.submit(callable, jobs[0].func).add_done_callback(partial(submit_next, None))
+            elsewhere = len(jobs)
+            for index in waiting:
                 deliver(index, jobs[index]())
-            for shift in shifts:
-                shift.result()
+                elsewhere -= 1
+            for _ in range(elsewhere):
+                if error := errors.get():
+                    raise error
         except BaseException:
-            drop_the_rest()
+            list(waiting)
             if pool:
                 pool.shutdown(wait=False, kill_workers=True)
             raise
-
-
-def _warm_up() -> None:
-    import_module("btdqn.studies.walk_forward")
