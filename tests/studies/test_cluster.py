@@ -1,8 +1,10 @@
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
+import time
 from functools import partial
 
 import pytest
@@ -71,21 +73,55 @@ def test_data_reaches_each_worker_once_even_a_late_one_and_is_taken_away_afterwa
     def fail():
         raise DataError("over there")
 
-    def plugins(workers):
-        return sum(workers.client.run(lambda dask_worker: len(dask_worker.plugins)).values())
+    def copies(workers):
+        found = workers.client.run(lambda dask_worker: sum(isinstance(one, list) for one in dask_worker.data.values()))
+        return sum(found.values())
 
     address, two_workers = dask
     with connect(address, timeout=60) as workers:
+        workers.client.amm.stop()  # Dask's memory manager may drop an idle copy at any moment
         shared = workers.share([])
         pids = {process.pid for process in two_workers()}
         visits = [seen for _ in range(3) for seen in workers.run([partial(visit, shared)] * 8)]
         with pytest.raises(DataError, match="over there"):
             workers.run([partial(fail)])
-        held = plugins(workers)
+        held = copies(workers)
     assert {pid for pid, _ in visits} == pids
     assert len(set(visits)) == 24  # a fresh copy would count from 1 again
     with connect(address, timeout=60) as workers:
-        assert plugins(workers) == held - 2
+        assert copies(workers) == held - 2
+
+
+def test_jobs_go_on_when_every_worker_that_held_their_data_has_died(dask):
+    def job(numbers, index, doomed):
+        while index and os.getpid() in doomed:
+            time.sleep(0.02)
+        return numbers[index]
+
+    def replace_workers(outcome):
+        if outcome == 10:
+            for process in processes:
+                process.kill()
+                process.wait()
+            two_workers()
+
+    address, two_workers = dask
+    processes = list(two_workers())
+    with connect(address, timeout=60) as workers:
+        shared, doomed = workers.share([10, 11, 12, 13]), [process.pid for process in processes]
+        jobs = [partial(job, shared, index, doomed) for index in range(4)]
+        assert workers.run(jobs, finished=replace_workers) == [10, 11, 12, 13]
+        assert workers.run([]) == []
+
+
+def test_a_scheduler_that_stops_midway_is_a_clear_error():
+    with dask_processes() as (address, start_worker):
+        start_worker()
+        with connect(address, timeout=120):
+            pass
+        with pytest.raises(BtdqnError, match="scheduler was lost"), connect(address, timeout=3) as workers:
+            pid = workers.client.run_on_scheduler(os.getpid)
+            workers.run([partial(os.kill, workers.share(pid), signal.SIGKILL)])
 
 
 def test_an_unreachable_scheduler_is_a_clear_error():
