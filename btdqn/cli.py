@@ -34,7 +34,7 @@ class Commands(click.Group):
 def main() -> None:
     """Train deep Q-learning traders, and let Backtrader judge them against buy-and-hold.
 
-    DATA is a price file, a download such as binance:BTC/USDT or yahoo:AAPL, or a made-up market such as
+    DATA is a price file, a download such as binance:BTC/USDT or yahoo:AAPL, or a synthetic market such as
     synthetic:trend.
     """
 
@@ -62,7 +62,7 @@ def progress_bars() -> Iterator[Stages]:
 
 
 def read(data: Sequence[str], reading: dict[str, Any], columns: Sequence[str]) -> Any:
-    """The bars. A made-up market stays a name, so that training can draw fresh paths from it."""
+    """The bars. A synthetic market stays a name, so that training can draw fresh paths from it."""
     from btdqn.feeds.synthetic import is_synthetic
 
     if len(data) == 1 and is_synthetic(data[0]) and not reading.keys() & {"start", "end", "interval"}:
@@ -71,7 +71,7 @@ def read(data: Sequence[str], reading: dict[str, Any], columns: Sequence[str]) -
         return btdqn.read_market(*data, columns=columns, progress=functools.partial(progress, "Download"), **reading)
 
 
-def team(workers: int | None, cluster: str | None) -> AbstractContextManager[Any]:
+def workers_on(workers: int | None, cluster: str | None) -> AbstractContextManager[Any]:
     if not cluster:
         return nullcontext(workers)
     from btdqn.studies.cluster import connect
@@ -106,7 +106,7 @@ def deliver(result: "Result", out: Path | None, as_json: bool) -> None:
 @click.option("--out", type=Path, default="runs/demo", show_default=True, help="Folder for the two runs.")
 @flags.with_json
 def demo(out: Path, as_json: bool) -> None:
-    """Try a real and a made-up market, with no network."""
+    """Try a real and a synthetic market, with no network."""
     from btdqn.studies import demo
 
     check_output(out, folder=True)
@@ -146,9 +146,9 @@ def run(
         check_output(out, folder=True)
     columns = settings.Settings().updated(**chosen).columns
     alike = {name: value for name, value in reading.items() if name not in ("start", "end", "tickers")}
-    market, lesson = read(data, reading, columns), read(train_on, alike, columns) if train_on else None
-    with team(workers, cluster) as crew, progress_bars() as progress:
-        result = btdqn.run(market, train_on=lesson, workers=crew, progress=progress, **options, **folding, **chosen)
+    market, train_data = read(data, reading, columns), read(train_on, alike, columns) if train_on else None
+    with workers_on(workers, cluster) as pool, progress_bars() as progress:
+        result = btdqn.run(market, train_on=train_data, workers=pool, progress=progress, **options, **folding, **chosen)
     deliver(result, out, as_json)
 
 
@@ -306,8 +306,8 @@ def tune(
 
     check_output(out, folder=True)
     market = read(data, reading, settings.Settings().updated(**chosen).columns)
-    with team(workers, cluster) as crew, progress_bars() as progress:
-        result = tuning.tune(market, out, workers=crew, progress=progress, **options, **folding, **chosen)
+    with workers_on(workers, cluster) as pool, progress_bars() as progress:
+        result = tuning.tune(market, out, workers=pool, progress=progress, **options, **folding, **chosen)
     deliver(result, out, as_json)
 
 

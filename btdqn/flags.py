@@ -75,7 +75,7 @@ with_reading = bundle("reading", dict, **{name: reading_flag(name) for name in R
 with_folds = bundle(
     "folding",
     dict,
-    folds=click.option("--folds", type=int, help="Stretches to test on, 5 by default. 1 is a single split."),
+    folds=click.option("--folds", type=int, help="Segments to test on, 5 by default. 1 is a single split."),
     test_share=click.option("--test-share", type=float, help="Share of the bars to test on: 0.5, or 0.3 for one fold."),
     rolling=click.option(
         "--rolling", is_flag=True, default=None, help="Train on a window that moves, not one that grows."

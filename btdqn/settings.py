@@ -5,7 +5,7 @@ import json
 import math
 import os
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import Field, dataclass, field, fields
 from functools import cache
 from pathlib import Path
@@ -90,7 +90,7 @@ class Settings:
     dropout: float = setting(0.0, "Share of hidden units dropped in training.", high=0.9)
     members: int = setting(4, "Networks in the ensemble. Each leaves out one quarter of the bars.", 1, 64)
     calibrate: bool | None = setting(
-        None, "Give each member a linear twin, and weigh both on the bars that they left out. By default with `cost`."
+        None, "Give each member a linear model, and weigh both on the bars that they left out. By default with `cost`."
     )
 
     # The learner
@@ -143,58 +143,37 @@ class Settings:
         for declared in fields(self):
             if (value := getattr(self, declared.name)) is not declared.default:
                 object.__setattr__(self, declared.name, checked(declared, value))
-        for clash, message in self._clashes():
-            if clash:
-                raise SettingsError(message)
+        for message in self._clashes():
+            raise SettingsError(message)
 
-    def _clashes(self) -> list[tuple[object, str]]:
-        cost_head = self.head == "cost"
-        misplaced = [
-            (
-                getattr(self, name) != getattr(Settings, name) and self.task not in (None, *tasks),
-                f"{name}={str(getattr(self, name)).lower()} needs task={' or '.join(tasks)}, not task={self.task}.",
-            )
-            for name, tasks in TASKS_OF.items()
-        ]
-        return [
-            *misplaced,
-            (
-                self.idle != "flat" and self.task == "single" and not self.short,
-                f"idle={self.idle} leaves nothing to choose but long. Set short=true.",
-            ),
-            (
-                self.targets == "every" and self.n_step > 1,
-                "n_step follows the actions that were taken, so it does not go with targets=every. Set targets=taken.",
-            ),
-            (
-                cost_head and self.reward != "log_return",
-                f"head=cost counts in log returns, so it does not go with reward={self.reward}. Set head=joint.",
-            ),
-            (
-                cost_head and self.account_inputs != "holding",
-                f"account_inputs={self.account_inputs} does not go with head=cost. Set head=joint.",
-            ),
-            (
-                self.members == 1 and self.min_evidence is not None,
-                "min_evidence needs members that leave bars out, so members=1 needs min_evidence=none.",
-            ),
-            (
-                self.encoder in SEQUENCE_ENCODERS and self.history == 1,
-                f"encoder={self.encoder} reads a sequence, so it needs a history of 2 or more.",
-            ),
-            (
-                self.calibrate and (self.head == "joint" or self.members == 1),
-                "calibrate=true needs head=cost and two or more members.",
-            ),
-            (self.encoder == "linear" and self.dropout, "dropout needs hidden units, and encoder=linear has none."),
-            (self.encoder in SEQUENCE_ENCODERS and not self.hidden, f"encoder={self.encoder} needs a width in hidden."),
-            (self.epsilon_end > self.epsilon, "epsilon_end is above epsilon. Lower epsilon_end."),
-            (
-                (self.replay or math.inf) < (self.batch or 1),
-                "replay holds fewer steps than one batch. Raise replay or lower batch.",
-            ),
-            (self.features == () and not self.columns, "features and columns are both empty, so the agent is blind."),
-        ]
+    def _clashes(self) -> Iterator[str]:
+        for name, tasks in TASKS_OF.items():
+            if (value := getattr(self, name)) != getattr(Settings, name) and self.task not in (None, *tasks):
+                yield f"{name}={str(value).lower()} needs task={' or '.join(tasks)}, not task={self.task}."
+        if self.idle != "flat" and self.task == "single" and not self.short:
+            yield f"idle={self.idle} leaves nothing to choose but long. Set short=true."
+        if self.targets == "every" and self.n_step > 1:
+            yield "n_step follows the actions that were taken, so it does not go with targets=every. Set targets=taken."
+        if self.head == "cost" and self.reward != "log_return":
+            yield f"head=cost counts in log returns, so it does not go with reward={self.reward}. Set head=joint."
+        if self.head == "cost" and self.account_inputs != "holding":
+            yield f"account_inputs={self.account_inputs} does not go with head=cost. Set head=joint."
+        if self.members == 1 and self.min_evidence is not None:
+            yield "min_evidence needs members that leave bars out, so members=1 needs min_evidence=none."
+        if self.encoder in SEQUENCE_ENCODERS and self.history == 1:
+            yield f"encoder={self.encoder} reads a sequence, so it needs a history of 2 or more."
+        if self.calibrate and (self.head == "joint" or self.members == 1):
+            yield "calibrate=true needs head=cost and two or more members."
+        if self.encoder == "linear" and self.dropout:
+            yield "dropout needs hidden units, and encoder=linear has none."
+        if self.encoder in SEQUENCE_ENCODERS and not self.hidden:
+            yield f"encoder={self.encoder} needs a width in hidden."
+        if self.epsilon_end > self.epsilon:
+            yield "epsilon_end is above epsilon. Lower epsilon_end."
+        if self.replay and self.batch and self.replay < self.batch:
+            yield "replay holds fewer steps than one batch. Raise replay or lower batch."
+        if self.features == () and not self.columns:
+            yield "features and columns are both empty, so the agent is blind."
 
     def updated(self, preset: Any = None, **changes: Any) -> Self:
         """These settings, then a preset's, then `changes`."""

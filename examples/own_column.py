@@ -1,4 +1,4 @@
-"""A column of your own as a feature, in a walk-forward and then in Cerebro. The prices and the column are made up."""
+"""A column of your own as a feature, in a walk-forward and then in Cerebro. The prices and the column are synthetic."""
 
 import backtrader as bt
 import numpy as np

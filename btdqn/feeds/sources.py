@@ -30,8 +30,7 @@ def read_bars(source: Source, **options: Any) -> pd.DataFrame:
     The columns are open, high, low, close, volume and then any named in `columns`; the index is the time, oldest
     first. `attrs["name"]` is the asset's name, and `attrs["notes"]` says what the reader did.
 
-    Options: tz, dayfirst, start, end, interval, adjust, columns, tickers, names, decimal, closes_only, encoding and
-    progress. docs/data.md explains them.
+    The keywords are the fields of `btdqn.feeds.options.Options`, and docs/data.md explains them.
     """
     return _only(read_market(source, **options))
 

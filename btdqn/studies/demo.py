@@ -1,4 +1,4 @@
-"""Two runs that need no network: a real market, and a made-up one with a planted edge."""
+"""Two runs that need no network: a real market, and a synthetic one with a planted edge."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""`walk_forward` and `run`: train on the past, trade the next stretch, and so on, in one continuous Backtrader run."""
+"""`walk_forward` and `run`: train on the past, trade the next segment, and so on, in one continuous Backtrader run."""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -76,15 +76,15 @@ def walk_forward(
 ) -> Result:
     """Judge a way of training: each fold's agent trades only bars that come after all it has seen.
 
-    Keywords are any setting, and `folds`, `test_share`, `rolling`, `gap` and `continuing`. `seeds` repeats the walk
+    Keywords are any setting, and `folds`, `test_share`, `rolling`, `gap` and `continuing`. `seeds` repeats it all
     to show the spread; the figures stay those of `seed`. `trials` is the number of settings that were tried before
     these. `thorough` adds baselines, other fees and a bar of delay. `keep` also trains `result.agent` on all the bars.
     """
     folding, settings = split_options(preset, options)
     check_count("seeds", seeds, 1)
     check_count("trials", trials, 1)
-    market, team = Market.of(data, settings.columns), Workers.of(workers)
-    spans, shared = folding.spans(market, settings), team.share(market)
+    market, pool = Market.of(data, settings.columns), Workers.of(workers)
+    spans, shared = folding.spans(market, settings), pool.share(market)
     runs = [settings.updated(seed=settings.seed + offset) for offset in range(seeds)]
 
     rows = [train for train, _ in spans]
@@ -93,16 +93,16 @@ def walk_forward(
     if not folding.continuing:
         chains = [(run, [train]) for run, trains in chains for train in trains]
     jobs = [partial(train_chain, shared, run, trains) for run, trains in chains]
-    agents = [agent for chain in team.run(jobs, _stage(progress, "Training")) for agent in chain]
+    agents = [agent for chain in pool.run(jobs, _stage(progress, "Training")) for agent in chain]
     kept = agents.pop(len(spans)) if keep else None
-    walks = [
+    schedules = [
         [(start, agent) for (_, start), agent in zip(spans, agents[n * len(spans) :], strict=False)]
         for n in range(seeds)
     ]
 
     costs = Costs.of(settings)
-    jobs_ = [partial(through_backtrader, shared, turns, costs) for turns in walks]
-    records = team.run(jobs_, _stage(progress, "Backtesting"))
+    backtests = [partial(through_backtrader, shared, schedule, costs) for schedule in schedules]
+    records = pool.run(backtests, _stage(progress, "Backtesting"))
     notes = [f"There are too few bars for {folding.folds} folds, so it used {len(spans)}."] * (
         len(spans) < folding.folds
     )
@@ -112,13 +112,13 @@ def walk_forward(
             f"The figures describe {whose}, not the saved agent, which learned from all the bars; {kept.stance}."
         )
     facts = {"trials": trials, "notes": notes, "preset": preset, "folding": vars(folding) | {"folds": len(spans)}}
-    result = judge(market, walks[0], costs, records[0], facts)
+    result = judge(market, schedules[0], costs, records[0], facts)
     result.agent = kept
     if seeds > 1:
-        _add_seeds(result, walks, [checks.figures(record) for record in records])
+        _add_seeds(result, schedules, [checks.figures(record) for record in records])
     if thorough:
         result.facts |= robustness_checks(
-            market, walks[0], costs, result, team, _stage(progress, "Baselines and stress")
+            market, schedules[0], costs, result, pool, _stage(progress, "Baselines and stress")
         )
     return result
 
@@ -136,8 +136,8 @@ def run(
 ) -> Result:
     """All that `btdqn run` does: a thorough walk-forward, and an agent to keep.
 
-    With `train_on`, or on a made-up market, which has fresh paths to learn from, one agent is tested on all of `data`;
-    a made-up market is walked forward only if asked for `folds`.
+    With `train_on`, or on a synthetic market, which has fresh paths to learn from, one agent is tested on all of
+    `data`; a synthetic market is walked forward only if asked for `folds`.
     """
     folded = options.keys() & FOLDING_OPTIONS
     if train_on is not None and folded:
@@ -145,15 +145,15 @@ def run(
     if train_on is None and (folded or not made_up_source(data)):
         options |= {"preset": preset, "seeds": seeds, "trials": trials, "workers": workers, "progress": progress}
         return walk_forward(data, thorough=True, keep=True, **options)
-    (_, settings), team = split_options(preset, options), Workers.of(workers)
+    (_, settings), pool = split_options(preset, options), Workers.of(workers)
     check_count("seeds", seeds, 1)
-    lesson = data if train_on is None else train_on
-    source = made_up_source(lesson) or Market.of(lesson, settings.columns)
+    training_data = data if train_on is None else train_on
+    source = made_up_source(training_data) or Market.of(training_data, settings.columns)
     market = Market.of(data, settings.columns, source.names)
-    shared = team.share(source)
+    shared = pool.share(source)
     jobs = [partial(train_with, shared, settings.updated(seed=settings.seed + offset)) for offset in range(seeds)]
-    agents = team.run(jobs, _stage(progress, "Training"))
-    result = backtest(agents[0], market, trials=trials, thorough=True, workers=team)
+    agents = pool.run(jobs, _stage(progress, "Training"))
+    result = backtest(agents[0], market, trials=trials, thorough=True, workers=pool)
     result.agent, result.facts["preset"] = agents[0], preset
     if seeds > 1:
         others = [backtest(agent, market) for agent in agents[1:]]
@@ -181,10 +181,10 @@ def _stage(progress: Stages | None, name: str) -> Progress | None:
     return progress and partial(progress, name)
 
 
-def _add_seeds(result: Result, walks: Sequence[Schedule], figures: list[dict[str, Any]]) -> None:
+def _add_seeds(result: Result, schedules: Sequence[Schedule], figures: list[dict[str, Any]]) -> None:
     result.facts["seeds"] = [
-        {"seed": turns[0][1].settings.seed, "folds_held": sum(agent.holds for _, agent in turns), **own}
-        for turns, own in zip(walks, figures, strict=True)
+        {"seed": schedule[0][1].settings.seed, "folds_held": sum(agent.holds for _, agent in schedule), **own}
+        for schedule, own in zip(schedules, figures, strict=True)
     ]
-    last = {f"seed {turns[-1][1].settings.seed}": turns[-1][1] for turns in walks}
-    result.agents = last if len(walks[0]) == 1 else result.agents | dict(list(last.items())[1:])
+    last = {f"seed {schedule[-1][1].settings.seed}": schedule[-1][1] for schedule in schedules}
+    result.agents = last if len(schedules[0]) == 1 else result.agents | dict(list(last.items())[1:])

@@ -19,8 +19,8 @@ from btdqn.reports.pages import page_of
 from btdqn.storage import replacing
 from btdqn.studies.runs import SUMMARY
 from btdqn.web.guard import guard, refusal
+from btdqn.web.job_specs import JobSpec
 from btdqn.web.jobs import Busy, Jobs
-from btdqn.web.requests import Order
 from btdqn.web.workspace import PRICE_FILES, Missing, Workspace, of_kind
 
 MOST_UPLOAD_BYTES = 256 * 2**20
@@ -82,9 +82,9 @@ def make_app(folder: str | os.PathLike[str], most_upload_bytes: int = MOST_UPLOA
         ]
 
     @app.post("/api/jobs", status_code=202)
-    def start_job(order: Order) -> dict[str, Any]:
+    def start_job(spec: JobSpec) -> dict[str, Any]:
         """Start a check, a training, a backtest or a walk-forward run."""
-        return jobs.start(order)
+        return jobs.start(spec)
 
     @app.get("/api/jobs")
     def list_jobs() -> list[dict[str, Any]]:

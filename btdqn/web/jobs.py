@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from btdqn.errors import BtdqnError
-from btdqn.web.requests import Order
+from btdqn.web.job_specs import JobSpec
 from btdqn.web.workspace import Missing, Workspace
 
 MOST_RUNNING = 2
@@ -26,21 +26,21 @@ class Busy(BtdqnError):
 class Jobs:
     def __init__(self, space: Workspace) -> None:
         self._space, self._lock, self._numbers = space, threading.Lock(), count(1)
-        self._news: dict[int, dict[str, Any]] = {}
+        self._statuses: dict[int, dict[str, Any]] = {}
         self._running: dict[int, tuple[subprocess.Popen[bytes], threading.Thread]] = {}
 
     def all(self) -> list[dict[str, Any]]:
         with self._lock:
-            return [dict(news) for news in reversed(self._news.values())]
+            return [dict(status) for status in reversed(self._statuses.values())]
 
     def one(self, number: int) -> dict[str, Any]:
-        for news in self.all():
-            if news["id"] == number:
-                return news
+        for status in self.all():
+            if status["id"] == number:
+                return status
         raise Missing(f"There is no job {number}.")
 
-    def start(self, order: Order) -> dict[str, Any]:
-        order.check(self._space)
+    def start(self, spec: JobSpec) -> dict[str, Any]:
+        spec.check(self._space)
         with self._lock:
             if len(self._running) >= MOST_RUNNING:
                 raise Busy(f"{MOST_RUNNING} jobs are running already. Wait for one to end, or cancel one.")
@@ -49,12 +49,12 @@ class Jobs:
             command = [sys.executable, "-P", "-m", "btdqn.web.worker", str(self._space.root), str(out)]
             process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
             number = next(self._numbers)
-            self._news[number] = {"id": number, "kind": order.kind, "data": order.data, "state": "running"}
-            self._news[number] |= {"stage": "Starting", "done": 0, "total": 0, "message": None, "output": None}
-            follower = threading.Thread(target=self._follow, args=[number, order, process, out], daemon=True)
+            self._statuses[number] = {"id": number, "kind": spec.kind, "data": spec.data, "state": "running"}
+            self._statuses[number] |= {"stage": "Starting", "done": 0, "total": 0, "message": None, "output": None}
+            follower = threading.Thread(target=self._follow, args=[number, spec, process, out], daemon=True)
             self._running[number] = process, follower
-            for old in [old for old in self._news if old not in self._running][:-MOST_REMEMBERED]:
-                del self._news[old]
+            for old in [old for old in self._statuses if old not in self._running][:-MOST_REMEMBERED]:
+                del self._statuses[old]
             follower.start()
         return self.one(number)
 
@@ -62,7 +62,7 @@ class Jobs:
         """Returns once the process is gone. A job that has ended stays as it is."""
         with self._lock:
             if running := self._running.get(number):
-                self._news[number]["state"] = "cancelled"
+                self._statuses[number]["state"] = "cancelled"
                 running[0].kill()
         if running:
             running[1].join()
@@ -72,24 +72,24 @@ class Jobs:
         for number in list(self._running):
             self.cancel(number)
 
-    def _follow(self, number: int, order: Order, process: subprocess.Popen[bytes], out: Path) -> None:
+    def _follow(self, number: int, spec: JobSpec, process: subprocess.Popen[bytes], out: Path) -> None:
         assert process.stdin and process.stdout
-        job, ending = self._news[number], None
+        job, ending = self._statuses[number], None
         with suppress(OSError, ValueError), process:  # a killed process breaks its pipes, perhaps in mid-line
-            process.stdin.write(order.model_dump_json().encode())
+            process.stdin.write(spec.model_dump_json().encode())
             process.stdin.close()
-            for news in map(json.loads, process.stdout):
-                if "state" in news:
-                    ending = news
+            for status in map(json.loads, process.stdout):
+                if "state" in status:
+                    ending = status
                 else:
-                    job.update(news)
+                    job.update(status)
         lost = f"The job's process ended with status {process.wait()}. It may have run out of memory."
         with self._lock:
             if job["state"] == "running":
                 job.update(ending or {"state": "failed", "message": lost})
             del self._running[number]
             try:
-                if job["state"] == "done" and (place := order.destination(self._space)):
+                if job["state"] == "done" and (place := spec.destination(self._space)):
                     place.parent.mkdir(exist_ok=True)
                     job["output"] = self._space.name(Path(shutil.move(out, place)))
                 shutil.rmtree(out.parent, ignore_errors=True)

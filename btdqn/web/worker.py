@@ -1,4 +1,4 @@
-"""One job's process: an order comes in on standard input, and its news goes out as lines of JSON."""
+"""One job's process: its spec comes in on standard input, and its status goes out as lines of JSON."""
 
 import json
 import os
@@ -12,16 +12,16 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from btdqn.errors import BtdqnError
-from btdqn.web.requests import Order
+from btdqn.web.job_specs import JobSpec
 from btdqn.web.workspace import Workspace
 
 
 def main(folder: str, out: str) -> None:
-    order: Order = TypeAdapter(Order).validate_json(sys.stdin.buffer.read())
+    spec: JobSpec = TypeAdapter(JobSpec).validate_json(sys.stdin.buffer.read())
     space, channel = Workspace(folder), sys.stdout
 
-    def tell(**news: Any) -> None:
-        print(json.dumps(news), file=channel, flush=True)
+    def tell(**status: Any) -> None:
+        print(json.dumps(status), file=channel, flush=True)
 
     @lru_cache(maxsize=1)  # training repeats itself after every update
     def progress(stage: str, done: int, total: int) -> None:
@@ -29,7 +29,7 @@ def main(folder: str, out: str) -> None:
 
     try:
         with redirect_stdout(sys.stderr):
-            tell(state="done", **order.do(space, Path(out), progress))
+            tell(state="done", **spec.do(space, Path(out), progress))
     except BtdqnError as error:
         tell(state="failed", message=str(error).replace(f"{space.root}{os.sep}", ""))
     except Exception as error:

@@ -38,8 +38,8 @@ def contents(folder):
 
 
 def test_a_run_gives_what_its_command_gives(api, folder, monkeypatch):
-    order = {"kind": "run", "data": ["data/X.csv"], "folds": 1, "settings": FAST | {"hidden": [8], "fee": "0.2%"}}
-    job = until(api, api.post("/api/jobs", json=order | {"reading": {"start": "2000-01-03"}}).json())
+    spec = {"kind": "run", "data": ["data/X.csv"], "folds": 1, "settings": FAST | {"hidden": [8], "fee": "0.2%"}}
+    job = until(api, api.post("/api/jobs", json=spec | {"reading": {"start": "2000-01-03"}}).json())
     assert (job["state"], job["output"]) == ("done", "runs/X"), job
     summary, listed = api.get("/api/summary?run=runs/X").json(), api.get("/api/files").json()
     assert [[one["name"] for one in listed[kind]] for kind in ("data", "agents", "runs")] == [
@@ -107,7 +107,7 @@ def test_uploads_replace_nothing_and_are_limited(api, folder, prices):
         ({"name": "a" * 2**20}, 413, "at most"),
     ],
 )
-def test_a_bad_order_is_refused_before_it_starts(api, change, status, message):
+def test_a_bad_job_is_refused_before_it_starts(api, change, status, message):
     answer = api.post("/api/jobs", json=ENDLESS | change)
     assert answer.status_code == status and message in answer.json()["error"]
     assert api.get("/api/jobs").json() == []
@@ -123,7 +123,7 @@ def test_links_do_not_lead_out_of_the_folder(api, folder, tmp_path, prices):
     (folder / "own/bars.parquet").unlink()
     (folder / "own/bars.parquet").symlink_to(outside / "bars.parquet")
     answers = [api.get(f"{route}?run={run}") for route in ("/report", "/api/summary") for run in ("agents", "own")]
-    answers += [api.post("/api/jobs", json=order) for order in (ENDLESS, {"kind": "check", "data": ["link.csv"]})]
+    answers += [api.post("/api/jobs", json=spec) for spec in (ENDLESS, {"kind": "check", "data": ["link.csv"]})]
     assert all("not a name inside" in answer.json()["error"] for answer in answers)
     assert [one["name"] for one in api.get("/api/files").json()["data"]] == ["data/X.csv"]
 

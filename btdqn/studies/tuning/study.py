@@ -26,7 +26,7 @@ from btdqn.studies.backtesting import backtest
 from btdqn.studies.market import Data, Market
 from btdqn.studies.result import Result
 from btdqn.studies.tuning.space import Space, default_space, read_space, size
-from btdqn.studies.tuning.trials import COMPLETE, FAILED, PRUNED, Trial, TrialSettings, hurdles, run_trial
+from btdqn.studies.tuning.trials import COMPLETE, FAILED, PRUNED, Trial, TrialSettings, pruning_thresholds, run_trial
 from btdqn.studies.walk_forward import Folding, split_options, train_chain
 from btdqn.studies.workers import Workers
 
@@ -59,29 +59,29 @@ def tune(
     if not (isinstance(holdout, float) and 0 < holdout < 1):
         raise SettingsError(f"holdout is the share of the bars to keep out, between 0 and 1, not {holdout!r}.")
     own = None if space is None else read_space(space, options)
-    market, team = Market.of(data, settings.columns), Workers.of(workers)
+    market, pool = Market.of(data, settings.columns), Workers.of(workers)
     early = market[: len(market) - round(len(market) * holdout)]
     if len(market) - len(early) < 2:
         raise DataError(f"Too few bars: of {len(market)}, fewer than 2 are held out. Give a longer history.")
-    course = TrialSettings(settings, folding.spans(early, settings), folding.continuing)
-    searched = own or default_space(settings, options, course.spans[0][0].stop)
+    common = TrialSettings(settings, folding.spans(early, settings), folding.continuing)
+    searched = own or default_space(settings, options, common.spans[0][0].stop)
     defaults = [] if own else [json.loads(json.dumps({name: getattr(settings, name) for name in searched}))]
     terms = {name: value for name, value in asdict(settings).items() if name not in searched}
     terms |= {f"the space of {name}": values for name, values in searched.items()}
     terms |= vars(folding) | {"holdout": holdout, "the data": _fingerprint(market)}
     report = progress or (lambda stage, done, total: None)
 
-    with claimed(out) as folder, search.quiet(), closing(StudyStorage(folder, storage, searched, terms)) as book:
-        _search(book, team, early, course, searched, defaults, int(min(trials, size(searched))), report)
-        tried = sorted(book.trials.values(), key=lambda trial: trial.number)
+    with claimed(out) as folder, search.quiet(), closing(StudyStorage(folder, storage, searched, terms)) as study:
+        _search(study, pool, early, common, searched, defaults, int(min(trials, size(searched))), report)
+        tried = sorted(study.trials.values(), key=lambda trial: trial.number)
         best = max((trial for trial in tried if trial.state == COMPLETE), key=lambda trial: trial.sharpe or 0.0)
-        agent = _train(early, course, folding, best, team, report)
-        looks = book.judge(best.number)
+        agent = _train(early, common, folding, best, pool, report)
+        looks = study.judge(best.number)
     report("Held-out bars", 0, 1)
-    result = backtest(agent, market, start=market.index[len(early)], trials=looks, thorough=True, workers=team)
+    result = backtest(agent, market, start=market.index[len(early)], trials=looks, thorough=True, workers=pool)
     report("Held-out bars", 1, 1)
 
-    found = _findings(tried, best, early.index[course.spans[0][1] :]) | {"holdout_start": result.facts["start"]}
+    found = _findings(tried, best, early.index[common.spans[0][1] :]) | {"holdout_start": result.facts["start"]}
     notes = _sentences(found, tried, best, looks, is_default=bool(defaults) and best.number == 0)
     notes += [f"The space holds only {len(tried)} different trials."] * (len(tried) < trials)
     result.facts["notes"].extend(notes)
@@ -97,10 +97,10 @@ def _fingerprint(market: Market) -> str:
 
 
 def _search(
-    book: StudyStorage,
-    team: Workers,
+    study: StudyStorage,
+    pool: Workers,
     early: Market,
-    course: TrialSettings,
+    common: TrialSettings,
     space: Space,
     defaults: list[dict[str, Any]],
     trials: int,
@@ -109,32 +109,34 @@ def _search(
     """Run the trials that the study lacks. Workers get the early bars alone."""
 
     def keep(trial: Trial) -> None:
-        book.add(trial)
-        report("Trials", len(book.trials), total)
+        study.add(trial)
+        report("Trials", len(study.trials), total)
 
-    total = len({*book.trials, *range(trials)})
-    report("Trials", len(book.trials), total)
+    total = len({*study.trials, *range(trials)})
+    report("Trials", len(study.trials), total)
     for wave in search.waves(trials):
-        if book.trials.keys() >= set(wave):
+        if study.trials.keys() >= set(wave):
             continue
-        earlier = [book.trials[number] for number in range(wave.start)]
-        drawn = chain([] if earlier else defaults, search.proposals(space, earlier, course.settings.seed))
-        job = partial(run_trial, team.share(early), course, hurdles=hurdles(earlier))
+        earlier = [study.trials[number] for number in range(wave.start)]
+        drawn = chain([] if earlier else defaults, search.proposals(space, earlier, common.settings.seed))
+        job = partial(run_trial, pool.share(early), common, thresholds=pruning_thresholds(earlier))
         planned = zip(wave, drawn, strict=False)
-        team.run([partial(job, n, changes) for n, changes in planned if n not in book.trials], finished=keep)
-        if all(trial.state == FAILED for trial in book.trials.values()):
+        pool.run([partial(job, n, changes) for n, changes in planned if n not in study.trials], finished=keep)
+        if all(trial.state == FAILED for trial in study.trials.values()):
             break
-    if all(trial.state == FAILED for trial in book.trials.values()):
-        book.discard()  # so that the mended command can use the folder
-        raise SettingsError(f"All {len(book.trials)} trials failed. The first: {book.trials[min(book.trials)].error}")
+    if all(trial.state == FAILED for trial in study.trials.values()):
+        study.discard()  # so that the mended command can use the folder
+        raise SettingsError(
+            f"All {len(study.trials)} trials failed. The first: {study.trials[min(study.trials)].error}"
+        )
 
 
-def _train(early: Market, course: TrialSettings, folding: Folding, best: Trial, team: Workers, report: Stages) -> Agent:
-    """The agent that the winner's walk would have trained next."""
-    rows = slice(len(early) - course.spans[0][1] if folding.rolling else 0, len(early) - folding.gap)
-    spans = [*(span for span, _ in course.spans if folding.continuing), rows]
-    job = partial(train_chain, team.share(early), course.settings.updated(**best.settings), spans)
-    agent = team.run([job], partial(report, "Training the winner"))[0][-1]
+def _train(early: Market, common: TrialSettings, folding: Folding, best: Trial, pool: Workers, report: Stages) -> Agent:
+    """The agent that the winner's walk-forward would have trained next."""
+    rows = slice(len(early) - common.spans[0][1] if folding.rolling else 0, len(early) - folding.gap)
+    spans = [*(span for span, _ in common.spans if folding.continuing), rows]
+    job = partial(train_chain, pool.share(early), common.settings.updated(**best.settings), spans)
+    agent = pool.run([job], partial(report, "Training the winner"))[0][-1]
     return agent if early.made_up else agent.having_seen(early.times[0], early.times[-1])
 
 

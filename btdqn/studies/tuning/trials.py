@@ -16,7 +16,7 @@ from btdqn.studies.market import Market
 from btdqn.studies.training import train_with
 
 COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
-FEWEST_FOLDS, FEWEST_RIVALS = 2, 5  # before a trial may be pruned
+FEWEST_FOLDS, FEWEST_COMPLETED = 2, 5  # before a trial may be pruned
 TIE = 1e-9  # agents that only hold score the same but for rounding
 
 
@@ -40,32 +40,32 @@ class TrialSettings:
     continuing: bool
 
 
-def hurdles(earlier: Sequence[Trial]) -> list[float]:
+def pruning_thresholds(earlier: Sequence[Trial]) -> list[float]:
     """For each fold, the Sharpe ratio so far under which a trial is pruned: the median of the completed trials'."""
     steps = [trial.steps for trial in earlier if trial.state == COMPLETE]
-    return np.median(steps, axis=0).tolist() if len(steps) >= FEWEST_RIVALS else []
+    return np.median(steps, axis=0).tolist() if len(steps) >= FEWEST_COMPLETED else []
 
 
 def run_trial(
-    market: Market, course: TrialSettings, number: int, changes: dict[str, Any], hurdles: Sequence[float]
+    market: Market, common: TrialSettings, number: int, changes: dict[str, Any], thresholds: Sequence[float]
 ) -> Trial:
     """A pruned trial trains no more agents. Its last one trades on to the end, so all trials cover the same bars."""
-    turns: list[tuple[int, Agent]] = []
+    schedule: list[tuple[int, Agent]] = []
     steps: list[float] = []
     try:
-        settings = course.settings.updated(**changes)
-        costs = Costs(settings.cash, settings.fee, settings.slippage, settings.interest)
-        for fold, (rows, start) in enumerate(course.spans):
-            if turns:
-                steps.append(_sharpe(through_simulator(market[: start + 1], turns, costs).equity))
-                if hurdles and fold >= FEWEST_FOLDS and steps[-1] < hurdles[fold - 1] - TIE:
+        settings = common.settings.updated(**changes)
+        costs = Costs.of(settings)
+        for fold, (rows, start) in enumerate(common.spans):
+            if schedule:
+                steps.append(_sharpe(through_simulator(market[: start + 1], schedule, costs).equity))
+                if thresholds and fold >= FEWEST_FOLDS and steps[-1] < thresholds[fold - 1] - TIE:
                     break
-            earlier = turns[-1][1] if turns and course.continuing else None
-            turns.append((start, train_with(market[rows], settings, earlier)))
-        equity = through_backtrader(market, turns, costs).equity
+            earlier = schedule[-1][1] if schedule and common.continuing else None
+            schedule.append((start, train_with(market[rows], settings, earlier)))
+        equity = through_backtrader(market, schedule, costs).equity
     except BtdqnError as error:  # settings that clash with each other, or need more bars
         return Trial(number, changes, FAILED, error=str(error))
-    state = COMPLETE if len(turns) == len(course.spans) else PRUNED
+    state = COMPLETE if len(schedule) == len(common.spans) else PRUNED
     return Trial(number, changes, state, _sharpe(equity), steps, analyzers.bar_returns(equity).to_numpy(np.float32))
 
 

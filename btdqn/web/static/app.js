@@ -101,7 +101,7 @@ function filled(form) {
   return Object.fromEntries(entries.map(([key, value]) => [key, value.trim() + (["fee", "slippage"].includes(key) ? "%" : "")]));
 }
 
-function lesson() {
+function trainingOptions() {
   const { preset, name, settings = "", ...own } = filled(train);
   const pairs = settings.split("\n").filter(line => line.trim()).map(line => {
     const pair = line.match(/^\s*([^=]+?)\s*=(.*)/);
@@ -114,7 +114,7 @@ function lesson() {
 async function start(kind) {
   const { data, ...reading } = filled(prices);
   if (!data) throw new Error("Tick a price file in step 1, or upload one.");
-  const own = kind === "check" ? {} : kind === "backtest" ? filled(backtest) : lesson();
+  const own = kind === "check" ? {} : kind === "backtest" ? filled(backtest) : trainingOptions();
   const body = JSON.stringify({ kind, data: ticked(prices, "data"), reading, ...own });
   await api("jobs", { method: "POST", headers: { "Content-Type": "application/json" }, body });
   await poll();

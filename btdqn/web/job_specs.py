@@ -1,4 +1,4 @@
-"""What the API can be asked to do. Each order calls the function behind the command of the same name."""
+"""The jobs that the API takes. Each calls the function behind the command of the same name."""
 
 import shlex
 from dataclasses import asdict
@@ -32,7 +32,7 @@ _FIELDS: dict[str, Any] = {name: (kind | None, None) for name, kind in _OFFERED.
 Reading: Any = create_model("Reading", __base__=Strict, **_FIELDS)
 
 
-class Job(Strict):
+class BaseSpec(Strict):
     data: list[str] = Field(min_length=1, max_length=50)
     reading: Reading = Reading()
     name: str | None = None
@@ -68,7 +68,7 @@ class Job(Strict):
         return {"message": verdict_in_full(result.summary)}
 
 
-class Check(Job):
+class CheckSpec(BaseSpec):
     kind: Literal["check"]
 
     def destination(self, space: Workspace) -> None:
@@ -84,7 +84,7 @@ class Check(Job):
         return {"message": "\n".join(lines), "assets": assets}
 
 
-class Learning(Job):
+class LearningSpec(BaseSpec):
     preset: str | None = None
     settings: dict[str, Any] = {}
 
@@ -100,7 +100,7 @@ class Learning(Job):
         return Settings().updated(self.preset, **self.settings)
 
 
-class Train(Learning):
+class TrainSpec(LearningSpec):
     kind: Literal["train"]
 
     def destination(self, space: Workspace) -> Path:
@@ -117,7 +117,7 @@ class Train(Learning):
         return {"message": "\n".join([f"Trained: {agent.description}.", *agent.facts.get("notes", ())])}
 
 
-class Run(Learning):
+class RunSpec(LearningSpec):
     kind: Literal["run"]
     folds: int | None = Field(None, ge=1, le=100)
     seeds: int | None = Field(None, ge=1, le=100)
@@ -131,7 +131,7 @@ class Run(Learning):
         return self.deliver(result, out, ["run", *sets], options)
 
 
-class Backtest(Job):
+class BacktestSpec(BaseSpec):
     kind: Literal["backtest"]
     agent: str
     fee: Number = None
@@ -153,4 +153,4 @@ class Backtest(Job):
         return self.deliver(result, out, ["backtest", f"./{self.agent}"], options)
 
 
-Order = Annotated[Check | Train | Run | Backtest, Field(discriminator="kind")]
+JobSpec = Annotated[CheckSpec | TrainSpec | RunSpec | BacktestSpec, Field(discriminator="kind")]
