@@ -12,8 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 import btdqn
 from btdqn.rl_core.market.features import View, trend
 from btdqn.rl_core.trading.tasks.catalogue import make_rules, single
-from btdqn.strategies.baselines import Follower
-from btdqn.studies.engines import Costs, run_cerebro
+from btdqn.studies.engines import Costs, follow
 from btdqn.studies.market import Market
 
 WINDOW, EPISODE = 240, 256
@@ -123,9 +122,7 @@ class Predicting(Replayed):
 
 
 def traded(bars, sides, fee):
-    """The equity from being long where `sides` is 1, through Backtrader under btdqn's trading rules."""
+    """The equity from being long where `sides` is 1, under btdqn's trading rules."""
     settings, market = btdqn.Settings(task="single", fee=fee), Market.of(bars)
     rules = make_rules(settings, single(settings, market.names, 1.0), 0.01, fee, 0.0)
-    return run_cerebro(
-        market, 0, Costs(settings.cash, fee, 0.0, 0.0), Follower, rules=rules, holdings=np.array(sides)
-    ).equity
+    return follow(market, rules, np.array(sides[:-1]), Costs(settings.cash, fee, 0.0, 0.0)).equity

@@ -79,13 +79,6 @@ def workers_on(workers: int | None, cluster: str | None) -> AbstractContextManag
     return connect(cluster)
 
 
-def check_output(path: Path, *, folder: bool) -> None:
-    """Fail before the work, not after it."""
-    existing = next(place for place in (path, *path.absolute().parents) if place.exists())
-    if existing.is_dir() != (folder or existing != path):
-        raise StorageError(f"Cannot write {path}: {existing} is a {'folder' if existing.is_dir() else 'file'}.")
-
-
 def deliver(result: "Result", out: Path | None, as_json: bool) -> None:
     from btdqn.reports.terminal import print_summary
 
@@ -103,13 +96,12 @@ def deliver(result: "Result", out: Path | None, as_json: bool) -> None:
 
 
 @main.command()
-@click.option("--out", type=Path, default="runs/demo", show_default=True, help="Folder for the two runs.")
+@flags.with_folder(default="runs/demo", show_default=True, help="Folder for the two runs.")
 @flags.with_json
 def demo(out: Path, as_json: bool) -> None:
     """Try a real and a synthetic market, with no network."""
     from btdqn.studies import demo
 
-    check_output(out, folder=True)
     with progress_bars() as progress:
         runs = list(demo.demo(progress))
     for name, title, result in runs:
@@ -119,7 +111,7 @@ def demo(out: Path, as_json: bool) -> None:
 
 @main.command()
 @flags.with_data
-@click.option("--out", type=Path, help="Folder for the agent, the figures and report.html.")
+@flags.with_folder(help="Folder for the agent, the figures and report.html.")
 @flags.with_settings
 @flags.with_folds
 @click.option("--train-on", metavar="DATA", multiple=True, help="Train on this instead, and test on all of DATA.")
@@ -142,8 +134,6 @@ def run(
     **options: Any,
 ) -> None:
     """Train, test on unseen bars through Backtrader, and give a verdict."""
-    if out:
-        check_output(out, folder=True)
     columns = settings.Settings().updated(**chosen).columns
     alike = {name: value for name, value in reading.items() if name not in ("start", "end", "tickers")}
     market, train_data = read(data, reading, columns), read(train_on, alike, columns) if train_on else None
@@ -172,7 +162,7 @@ def train(
 
     if not (out := out or resume):
         raise click.UsageError("Missing option '--out'.")
-    check_output(out, folder=False)
+    flags.check_output(out, folder=False)
     if out.exists() and out.suffix != ".safetensors" and out.read_bytes()[8:24] != b'{"__metadata__":':
         raise StorageError(f"{out} is not an agent, so it is not overwritten. Choose another --out.")
     earlier = btdqn.Agent.load(resume) if resume else None
@@ -200,7 +190,7 @@ def train(
 @main.command()
 @click.argument("agent", type=Path)
 @flags.with_data
-@click.option("--out", type=Path, help="Folder for the figures and report.html; adds baselines and stress tests.")
+@flags.with_folder(help="Folder for the figures and report.html; adds baselines and stress tests.")
 @flags.with_costs
 @click.option("--from", "first", metavar="DATE", help="Start the results here; earlier bars warm the features up.")
 @click.option("--in-sample", is_flag=True, help="Trade also the bars that the agent has seen. Gives no verdict.")
@@ -219,8 +209,6 @@ def backtest(
     **options: Any,
 ) -> None:
     """Run a saved agent through Backtrader, on the bars that it has not seen."""
-    if out:
-        check_output(out, folder=True)
     loaded = btdqn.Agent.load(agent)
     market = read(data, reading, loaded.settings.columns)
     deliver(btdqn.backtest(loaded, market, start=first, thorough=bool(out), **costs, **options), out, as_json)
@@ -280,7 +268,7 @@ def report(folders: Sequence[Path], out: Path | None) -> None:
 @main.command()
 @flags.with_data
 @click.option("--trials", default=50, show_default=True, help="Trials that the study should have in all.")
-@click.option("--out", type=Path, required=True, help="The study's folder. A study that is there is resumed.")
+@flags.with_folder(required=True, help="The study's folder. A study that is there is resumed.")
 @click.option("--space", metavar="FILE.toml", help="The settings to search, in place of the default ones.")
 @click.option("--holdout", default=0.2, show_default=True, help="Share of the bars kept out for the winner.")
 @click.option("--storage", metavar="URL", help="An Optuna storage, in place of SQLite in the folder.")
@@ -304,7 +292,6 @@ def tune(
     """Search settings on the early bars, and judge the winner once on the last."""
     from btdqn.studies import tuning
 
-    check_output(out, folder=True)
     market = read(data, reading, settings.Settings().updated(**chosen).columns)
     with workers_on(workers, cluster) as pool, progress_bars() as progress:
         result = tuning.tune(market, out, workers=pool, progress=progress, **options, **folding, **chosen)
@@ -314,7 +301,7 @@ def tune(
 @main.command()
 @click.argument("agent", type=Path)
 @click.argument("sources", metavar="EXCHANGE:SYMBOL...", nargs=-1, required=True)
-@click.option("--out", type=Path, required=True, help="The run's folder. A run that is there is resumed.")
+@flags.with_folder(required=True, help="The run's folder. A run that is there is resumed.")
 @flags.with_costs
 @click.option("--until", metavar="TIME", help="Stop after the bar of this time. By default it runs until Ctrl-C.")
 @flags.with_json
@@ -325,7 +312,6 @@ def paper(
     from btdqn.reports.pages import save_run
     from btdqn.studies import paper
 
-    check_output(out, folder=True)
     result = paper.paper(
         agent, sources, out, until=until, on_decision=lambda said: click.echo(said.line(as_json)), **costs
     )

@@ -152,6 +152,8 @@ class Settings:
                 yield f"{name}={str(value).lower()} needs task={' or '.join(tasks)}, not task={self.task}."
         if self.idle != "flat" and self.task == "single" and not self.short:
             yield f"idle={self.idle} leaves nothing to choose but long. Set short=true."
+        if self.account_inputs == "units" and self.task not in (None, "portfolio"):
+            yield f"account_inputs=units needs task=portfolio, not task={self.task}."
         if self.targets == "every" and self.n_step > 1:
             yield "n_step follows the actions that were taken, so it does not go with targets=every. Set targets=taken."
         if self.head == "cost" and self.reward != "log_return":

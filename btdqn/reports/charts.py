@@ -7,35 +7,15 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError
-from btdqn.reports import thinning
-from btdqn.reports.drawing import (
-    AGENT,
-    BENCHMARK,
-    INK,
-    LONG,
-    MOST_POINTS,
-    NUMBER,
-    PERCENT,
-    SHORT,
-    Json,
-    Panel,
-    colour,
-    figure,
-    line,
-    numbers,
-    one_of_several,
-    points,
-    scaled,
-    text,
-    times,
-)
+from btdqn.reports import drawing, thinning
+from btdqn.reports.drawing import AGENT, INK, NUMBER, PERCENT, Json, Panel, figure, line, numbers, one_of_several
 from btdqn.rl_core.trading.tasks.catalogue import TASKS
 from btdqn.studies.result import Result
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
-OWN, OTHER = {"color": AGENT, "width": 2}, {"color": BENCHMARK, "dash": "4px,2px", "width": 1.3}
+OWN, OTHER = {"color": AGENT, "width": 2}, {"color": drawing.BENCHMARK, "dash": "4px,2px", "width": 1.3}
 MOST_STEPS = 500  # of a chart of holdings
 PATTERNS = ("", "/", ".", "\\", "x", "-")
 
@@ -57,7 +37,7 @@ def checked(result: Result) -> Result:
 
 def equity(result: Result) -> Panel:
     curves = [line(result.equity, "Agent", OWN), line(result.benchmark, "Buy-and-hold", OTHER)]
-    return scaled("Account value", curves, 290)
+    return drawing.scaled("Account value", curves, 290)
 
 
 def fold_marks(result: Result) -> list[Json]:
@@ -98,9 +78,11 @@ def side_by_side(results: Mapping[str, Result]) -> Json:
         growth.append(one_of_several(_from_100(result.equity), name, number))
         falls.append(one_of_several(_under_peak(result.equity), name, number, 1.1, showlegend=False))
         if len(set(markets)) > 1 and markets.index(markets[number]) == number:
-            held.append(line(_from_100(result.benchmark), f"Buy-and-hold ({name})", OTHER | {"color": colour(number)}))
+            held.append(
+                line(_from_100(result.benchmark), f"Buy-and-hold ({name})", OTHER | {"color": drawing.colour(number)})
+            )
     growth += held or [line(_from_100(result.benchmark), "Buy-and-hold", OTHER)]
-    return figure(scaled("Value of 100", growth, 340), Panel("Fall from peak", falls, PERCENT, 160))
+    return figure(drawing.scaled("Value of 100", growth, 340), Panel("Fall from peak", falls, PERCENT, 160))
 
 
 def market_of(summary: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -111,33 +93,33 @@ def market(result: Result, trades: pd.DataFrame, most_candles: int) -> list[Pane
     """What was traded and when, in the form that suits the task."""
     if len(result.bars) == 1:
         return [*_candles(result, trades, most_candles), _position(result)]
-    most = min(MOST_POINTS, 6 * MOST_POINTS // len(result.bars))
+    most = min(drawing.MOST_POINTS, 6 * drawing.MOST_POINTS // len(result.bars))
     prices = [
         one_of_several(_from_100(bars["close"]), name, number, 1.2, most=most)
         for number, (name, bars) in enumerate(result.bars.items())
     ]
     spread = TASKS[result.summary["task"]].spread
     below = [_spread(result, trades), _position(result)] if spread else [_holdings(result)]
-    return [scaled("Price, start = 100", prices, 230), *below]
+    return [drawing.scaled("Price, start = 100", prices, 230), *below]
 
 
 def _candles(result: Result, trades: pd.DataFrame, most: int) -> list[Panel]:
     ((name, bars),) = result.bars.items()
     merged = thinning.candles(bars, most)
-    x = times(merged.index)
+    x = drawing.times(merged.index)
     if (bars["high"] == bars["low"]).all():  # a file of closes
         price = line(bars["close"], name, {"color": INK, "width": 1.2})
     else:
         # Hollow and filled, which leaves green and red to the trades.
         outline = {"line": {"color": "#6b7586", "width": 1}}
-        price = {"type": "candlestick", "name": text(name), "x": x, "showlegend": False}
+        price = {"type": "candlestick", "name": drawing.text(name), "x": x, "showlegend": False}
         price |= {field: numbers(merged[field]) for field in ("open", "high", "low", "close")}
         price |= {"increasing": outline | {"fillcolor": "white"}, "decreasing": outline | {"fillcolor": "#6b7586"}}
     marks = _marks(trades, trades["entry_price"], trades["exit_price"], "")
     volume = {"type": "bar", "name": "Volume", "x": x, "y": numbers(merged["volume"]), "showlegend": False}
     volume["marker"] = {"color": "#aab3c2", "line": {"width": 0}}
     panels = [
-        scaled("Price", [price, *marks], 330),
+        drawing.scaled("Price", [price, *marks], 330),
         Panel("Volume", [volume], {"exponentformat": "B", "nticks": 3}, 70),
     ]
     return panels if bars["volume"].any() else panels[:1]
@@ -148,11 +130,11 @@ def _marks(trades: pd.DataFrame, entries: Any, exits: Any, what: str) -> list[Js
     long, closed = (trades["side"] == "long").to_numpy(), ~trades["open"].to_numpy(dtype=bool)
     kinds = (
         ("Exit", left[closed], INK, "x", 8),
-        (f"Long{what}", entered[long], LONG, "triangle-up", 12),
-        (f"Short{what}", entered[~long], SHORT, "triangle-down", 12),
+        (f"Long{what}", entered[long], drawing.LONG, "triangle-up", 12),
+        (f"Short{what}", entered[~long], drawing.SHORT, "triangle-down", 12),
     )
     return [
-        {"type": "scatter", "mode": "markers", "name": name, "cliponaxis": False, **points(series)}
+        {"type": "scatter", "mode": "markers", "name": name, "cliponaxis": False, **drawing.points(series)}
         | {"marker": {"color": own, "symbol": symbol, "size": size, "line": {"color": "white", "width": 0.7}}}
         for name, series, own, symbol, size in kinds
         if len(series)
@@ -182,11 +164,13 @@ def _shares(result: Result) -> pd.DataFrame:
 def _position(result: Result) -> Panel:
     shares = _shares(result)
     held = shares.abs().sum(axis=1) * np.sign(shares[next(iter(result.bars))])
-    sides = thinning.means(pd.DataFrame({"Long": held.clip(lower=0), "Short": held.clip(upper=0)}), MOST_POINTS)
+    sides = thinning.merged(
+        pd.DataFrame({"Long": held.clip(lower=0), "Short": held.clip(upper=0)}), drawing.MOST_POINTS
+    )
     style: Json = {"fill": "tozeroy", "showlegend": False, "mode": "lines"}
     areas = [
         line(sides[side], f"{side} position", {"width": 0, "shape": "hv", "color": own}, **style)
-        for side, own in (("Long", LONG), ("Short", SHORT))
+        for side, own in (("Long", drawing.LONG), ("Short", drawing.SHORT))
         if side == "Long" or sides[side].any()
     ]
     axis = {"tickvals": [-1, 0, 1], "ticktext": ["short", "flat", "long"], "hoverformat": ".0%"}
@@ -194,10 +178,10 @@ def _position(result: Result) -> Panel:
 
 
 def _holdings(result: Result) -> Panel:
-    shares = thinning.means(_shares(result), MOST_STEPS)
+    shares = thinning.merged(_shares(result), MOST_STEPS)
     areas = []
     for number, name in enumerate(result.bars):
-        own = colour(number)
+        own = drawing.colour(number)
         pattern = {"shape": PATTERNS[number % len(PATTERNS)], "bgcolor": own, "fgcolor": "white", "solidity": 0.12}
         style: Json = {"stackgroup": "held", "mode": "lines", "fillcolor": own, "fillpattern": pattern}
         areas.append(line(shares[name], f"{name} held", {"width": 0, "shape": "hv", "color": own}, **style))

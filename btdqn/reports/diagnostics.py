@@ -5,21 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from btdqn.reports import drawing
 from btdqn.reports.charts import OTHER, OWN
-from btdqn.reports.drawing import (
-    AGENT,
-    INK,
-    NUMBER,
-    PERCENT,
-    Json,
-    Panel,
-    colour,
-    figure,
-    line,
-    numbers,
-    one_of_several,
-    text,
-)
+from btdqn.reports.drawing import AGENT, INK, NUMBER, PERCENT, Json, Panel, figure, line, numbers, one_of_several
 
 MOST_EPISODES = 600  # points of one run's curve
 REWARDS = {"log_return": "log growth", "pnl": "money", "price_change": "price change"}
@@ -64,7 +52,7 @@ def rewards(episodes: pd.DataFrame, reward: str) -> Json:
         each = table.set_index("episode")["reward"]
         window = max(1, len(each) // 10)
         mean = each.rolling(window, min_periods=-(-window // 2), center=True).mean()
-        thin = {"color": colour(number), "width": 1}
+        thin = {"color": drawing.colour(number), "width": 1}
         faint.append(line(each, run, thin, most=MOST_EPISODES, opacity=0.18, showlegend=False))
         bold.append(one_of_several(mean, run, number, 2, most=MOST_EPISODES))
     return figure(
@@ -87,7 +75,7 @@ def behaviour(inputs: Sequence[Mapping[str, Any]]) -> list[Json]:
     return [
         figure(
             Panel("Mean position", [line(pd.Series(one["positions"], one["values"]), "Position", OWN)], axis, 130),
-            across=_across(text(one["input"]), {"hoverformat": ".3~r"}),
+            across=_across(drawing.text(one["input"]), {"hoverformat": ".3~r"}),
             showlegend=False,
             margin={"l": 8, "r": 8, "t": 8, "b": 30},
         )

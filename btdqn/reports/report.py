@@ -111,7 +111,7 @@ def _robustness(result: Result) -> Iterator[Block]:
     others = {name: summary[key] for name, key in variants.items() if summary.get(key)}
     others |= {name[:1].upper() + name[1:]: own for name, own in (summary.get("baselines") or {}).items()}
     if others:
-        caption = "The same bars, broker and costs. Here buy-and-hold, like the agent, keeps some cash back for gaps."
+        caption = "The same rules, in the simulator. Here buy-and-hold, like the agent, keeps some cash back for gaps."
         yield tables.rivals("Baselines", {"Agent": summary["agent"]} | others, caption)
     size = "half" if summary.get("fee_curve") and summary.get("episodes") else "full"
     if summary.get("fee_curve"):

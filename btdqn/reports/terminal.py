@@ -76,7 +76,7 @@ def print_summary(summary: Mapping[str, Any]) -> None:
     others |= {f"agent with seed {row['seed']}": row for row in summary.get("seeds", ())}
     if others:
         keys = ("total_return", "sharpe", "max_drawdown")
-        grid = table("Through the same broker", *(FIGURES[key][0] for key in keys))
+        grid = table("Under the same rules", *(FIGURES[key][0] for key in keys))
         for name, figures in others.items():
             grid.add_row(name, *(shown(figures, key) for key in keys))
         out.print(grid)

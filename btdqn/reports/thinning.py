@@ -22,14 +22,10 @@ def extremes(series: pd.Series, most: int) -> pd.Series:
 
 def candles(bars: pd.DataFrame, most: int) -> pd.DataFrame:
     """Neighbouring bars merged into longer ones, each at the time of its first."""
-    return _merged(bars, most, {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"})
+    return merged(bars, most, {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"})
 
 
-def means(table: pd.DataFrame, most: int) -> pd.DataFrame:
-    return _merged(table, most, "mean")
-
-
-def _merged(table: pd.DataFrame, most: int, how: str | dict[str, str]) -> pd.DataFrame:
+def merged(table: pd.DataFrame, most: int, how: str | dict[str, str] = "mean") -> pd.DataFrame:
     step = stride(len(table), most)
     return table.groupby(np.arange(len(table)) // step).agg(how).set_axis(table.index[::step])
 

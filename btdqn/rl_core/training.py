@@ -119,7 +119,7 @@ class Training:
             blend, plain = (earlier.blend.towards(new, self.novelty) for new in (blend, plain))
         evidence = Evidence.gather(replace(policy, blend=blend), self.data)
         if earlier and earlier.evidence:
-            evidence = evidence.pooled(earlier.evidence.part(self.remembered))
+            evidence = evidence.pooled(earlier.evidence, self.remembered)
         # Without evidence the calibrated blend merely holds, which is not what "the learned policy" means.
         needed = 1.0 if self.settings.min_evidence is None else min(1.0, self.settings.min_evidence)
         return blend if evidence.t > needed else plain, evidence

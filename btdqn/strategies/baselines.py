@@ -1,20 +1,16 @@
-"""Simple rules to set an agent beside, traded through the same broker under the same rules.
+"""Simple rules to set an agent beside, traded at the same costs under the same rules.
 
 A rule gives, for each bar, the holding that it wants at that close, from the closes up to it.
 """
 
 from collections.abc import Callable
 
-import backtrader as bt
 import numpy as np
 import pandas as pd
 
-from btdqn.rl_core.trader import settle
 from btdqn.rl_core.trading.rules import FLAT
-from btdqn.rl_core.trading.tasks.actions import target_of
 from btdqn.rl_core.trading.tasks.catalogue import task_of
 from btdqn.settings import Settings
-from btdqn.strategies.order_manager import OrderManager
 
 LONG, SHORT = 1, 2  # holdings of `single` and `pairs`
 
@@ -50,24 +46,3 @@ def z_score(closes: pd.DataFrame, settings: Settings) -> np.ndarray:
 def rules_for(settings: Settings) -> dict[str, Callable[[pd.DataFrame, Settings], np.ndarray]]:
     rules = {"moving-average cross (20, 100)": moving_average_cross, "momentum (60)": momentum}
     return rules | ({"z-score (60, 2)": z_score} if task_of(settings).spread else {})
-
-
-class Follower(bt.Strategy):
-    """Takes the action `holdings[bar]` under `rules`, on aligned feeds."""
-
-    params = (("rules", None), ("holdings", None))
-
-    def start(self) -> None:
-        self._manager, self._holdings = OrderManager(self, self.datas), iter(self.p.holdings.tolist())
-        self._target, self._last = np.zeros(len(self.datas)), FLAT
-
-    def next(self) -> None:
-        manager, rules, holding = self._manager, self.p.rules, next(self._holdings)
-        # With nothing new to do, only ruin could call for an order.
-        if holding == self._last and not manager.orders and self.broker.getvalue() > 0:
-            return
-        self._last, close = holding, np.array([feed.close[0] for feed in self.datas])
-        manager.sync(rules.weights)
-        settle(rules, manager.account, close, self.broker.getvalue())
-        target_of(rules, manager.account, close, holding, self._target)
-        manager.send(self._target)

@@ -89,7 +89,7 @@ def _prepare(
         )
     sample = UNSEEN
     if first < unseen:
-        overlaps = market.made_up or any(
+        overlaps = market.synthetic or any(
             begin <= market.times[-1] and market.times[first] <= last for begin, last in agent.seen
         )
         sample = "before training" if not overlaps else "other asset, same period" if other else "in-sample"
@@ -111,7 +111,7 @@ def _prepare(
 
 def _unseen(agent: Agent, market: Market) -> tuple[int, str]:
     """The first row after those that the agent has seen, and the name of the last time that it has."""
-    if not market.made_up:
+    if not market.synthetic:
         last_seen = agent.seen_dates[-1][1] if agent.seen else ""
         return int(np.searchsorted(market.times, agent.seen_until, "right")), last_seen
     rows = np.flatnonzero(market.prices.close.sum(axis=1) == agent.facts.get("last_close"))
@@ -131,7 +131,7 @@ def judge(market: Market, schedule: Schedule, costs: Costs, record: Record, fact
         "engine": "backtrader",
         "task": agent.settings.task,
         "assets": list(market.names),
-        "made_up": market.made_up,
+        "made_up": market.synthetic,
         "sample": UNSEEN,
         "start": time_name(scored.index[0]),
         "end": time_name(scored.index[-1]),
@@ -162,7 +162,6 @@ def _inspect(
         "notes": [*facts["notes"], *checks.remarks(market, schedule, record)],
         "settings": {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(agent.settings).items()},
     }
-    if any(agent.holds for _, agent in schedule) and "learned_policy" not in facts:
-        run = through_simulator if simulated else through_backtrader
-        found["learned_policy"] = checks.figures(run(market, checks.ungated(schedule), costs))
+    if any(agent.holds for _, agent in schedule):
+        found["learned_policy"] = checks.figures(through_simulator(market, checks.ungated(schedule), costs))
     return found

@@ -1,7 +1,7 @@
 """Two ways to trade the same agents on the same bars: Backtrader's broker, and the simulator."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import backtrader as bt
 import numpy as np
@@ -13,8 +13,8 @@ from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.dqn.network import one_thread
 from btdqn.rl_core.market.prices import FIELDS
 from btdqn.rl_core.trading.account import CASH, new_accounts, units_of
-from btdqn.rl_core.trading.rules import FALLBACK
-from btdqn.rl_core.trading.simulator import GREEDY, Simulator
+from btdqn.rl_core.trading.rules import FALLBACK, Rules
+from btdqn.rl_core.trading.simulator import GREEDY, Rollout, Simulator
 from btdqn.settings import Settings
 from btdqn.strategies.dqn import BLOCK, DQNStrategy
 from btdqn.studies.market import Market
@@ -47,14 +47,6 @@ class _Quiet(DQNStrategy):
         """A result carries its own notes."""
 
 
-def through_backtrader(market: Market, schedule: Schedule, costs: Costs, delay: int = 0) -> Record:
-    first = schedule[0][0]
-    begin = max(0, min(row - agent.warm_up() for row, agent in schedule) - delay)
-    # Just after the bar before, since Backtrader rounds times.
-    starts = {market.index[row - 1] + pd.Timedelta(milliseconds=1): agent for row, agent in schedule}
-    return run_cerebro(market[begin:], first - begin, costs, _Quiet, agent=starts, in_sample=True, delay=delay)
-
-
 def new_cerebro(costs: Costs) -> bt.Cerebro:
     cerebro = bt.Cerebro(stdstats=False)
     cerebro.broker.setcash(costs.cash)
@@ -63,12 +55,16 @@ def new_cerebro(costs: Costs) -> bt.Cerebro:
     return cerebro
 
 
-def run_cerebro(market: Market, first: int, costs: Costs, strategy: type[bt.Strategy], **params: Any) -> Record:
+def through_backtrader(market: Market, schedule: Schedule, costs: Costs) -> Record:
+    begin = max(0, min(row - agent.warm_up() for row, agent in schedule))
+    # Just after the bar before, since Backtrader rounds times.
+    starts = {market.index[row - 1] + pd.Timedelta(milliseconds=1): agent for row, agent in schedule}
+    market, first = market[begin:], schedule[0][0] - begin
     cerebro = new_cerebro(costs)
     for name, bars in market.frames.items():
         feed = cerebro.adddata(make_feed(bars[[*FIELDS, *market.columns]], name))
         feed.p.ticks = False
-    cerebro.addstrategy(strategy, **params)
+    cerebro.addstrategy(_Quiet, agent=starts, in_sample=True)
     cerebro.addanalyzer(analyzers.Ledger)
     ledger = cerebro.run()[0].analyzers[0].get_analysis()
     times = market.index[ledger["equity"].index.get_indexer(ledger["fills"]["time"])]
@@ -76,26 +72,30 @@ def run_cerebro(market: Market, first: int, costs: Costs, strategy: type[bt.Stra
     return Record(equity, positions, ledger["fills"].assign(time=times), ledger["refused"])
 
 
-def through_simulator(market: Market, schedule: Schedule, costs: Costs) -> Record:
-    prices, first, last = market.prices, schedule[0][0], len(market) - 1
-    account = new_accounts(1, len(market.names), costs.cash)
-    cash, units = np.empty(len(market) - first), np.empty((len(market) - first, len(market.names)))
-    logs = [np.empty((0, 4))]
-    for (begin, agent), end in zip(schedule, [*(row for row, _ in schedule[1:]), last], strict=True):
-        rules, back = agent.rules(costs.fee, costs.slippage)._replace(interest=costs.interest), agent.warm_up()
-        for start in range(begin, end, BLOCK):
-            stop = min(start + BLOCK, end)
-            block = prices[start - back : stop + 1]
-            actions = np.full((1, stop - start), FALLBACK if agent.holds else GREEDY)
-            simulator, inputs = Simulator(rules, block), agent.inputs(block)
+def through_simulator(market: Market, schedule: Schedule, costs: Costs, delay: int = 0) -> Record:
+    """With a `delay`, each agent acts on what the market showed that many bars before."""
+    account, rollouts = new_accounts(1, len(market.names), costs.cash), []
+    for (begin, agent), end in zip(schedule, [*(row for row, _ in schedule[1:]), len(market) - 1], strict=True):
+        simulator = Simulator(agent.rules(costs.fee, costs.slippage)._replace(interest=costs.interest), market.prices)
+        for start in range(max(begin, agent.warm_up() + delay), end, BLOCK):
+            actions = np.full((1, min(BLOCK, end - start)), FALLBACK if agent.holds else GREEDY)
+            inputs = agent.inputs(market.prices[start - agent.warm_up() - delay : start + actions.size - delay])
+            inputs.first = start
             with one_thread():
-                rollout = agent.policy.rollout(simulator, inputs, np.array([back]), account, actions, log=True)
-            rows = slice(start - first, stop - first)
-            cash[rows], units[rows] = rollout.accounts[0, :, CASH], units_of(rollout.accounts[0])
-            logs.append(rollout.orders + np.array([start - back, 0, 0, 0]))
-    cash[-1], units[-1] = account[0, CASH], units_of(account[0])
+                rollouts.append(agent.policy.rollout(simulator, inputs, np.array([start]), account, actions, log=True))
+    return _record(market, Rollout.joined(rollouts), account, costs)
 
-    orders, index = np.vstack(logs), market.index[first:]
+
+def follow(market: Market, rules: Rules, actions: np.ndarray, costs: Costs) -> Record:
+    """Take an action at each close but the last, in the simulator."""
+    account = new_accounts(1, len(market.names), costs.cash)
+    rollout = Simulator(rules, market.prices).rollout(np.array([0]), account, actions[None], log=True)
+    return _record(market, rollout, account, costs)
+
+
+def _record(market: Market, rollout: Rollout, last: np.ndarray, costs: Costs) -> Record:
+    accounts, orders = np.vstack([rollout.accounts[0], last]), rollout.orders
+    units, index = units_of(accounts), market.index[-len(accounts) :]
     row, asset, size, price = orders[~np.isnan(orders[:, 3])].T
     fills = {
         "time": market.index.take(row.astype(int)),
@@ -104,6 +104,8 @@ def through_simulator(market: Market, schedule: Schedule, costs: Costs) -> Recor
         "price": price,
         "fee": np.abs(size) * price * costs.fee,
     }
-    equity = pd.Series(cash + (units * prices.close[first:]).sum(axis=1), index=index, name="equity")
+    equity = pd.Series(
+        accounts[:, CASH] + (units * market.prices.close[-len(index) :]).sum(axis=1), index=index, name="equity"
+    )
     positions = pd.DataFrame(units, index=index, columns=list(market.names))
     return Record(equity, positions, pd.DataFrame(fills), len(orders) - len(row))

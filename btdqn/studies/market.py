@@ -64,7 +64,7 @@ class Market:
         return next(iter(self.frames.values())).index
 
     @property
-    def made_up(self) -> bool:
+    def synthetic(self) -> bool:
         return all("synthetic" in bars.attrs for bars in self.frames.values())
 
     @cached_property

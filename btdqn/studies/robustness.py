@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from btdqn import analyzers
-from btdqn.progress import Progress
 from btdqn.rl_core.market.features import chosen
 from btdqn.rl_core.trading.rules import FALLBACK, FLAT
 from btdqn.rl_core.trading.tasks.catalogue import choosing_among
-from btdqn.strategies.baselines import Follower, rules_for
+from btdqn.strategies.baselines import rules_for
 from btdqn.studies import checks
-from btdqn.studies.engines import Costs, Record, Schedule, run_cerebro, through_backtrader, through_simulator
+from btdqn.studies.engines import Costs, Record, Schedule, follow, through_simulator
 from btdqn.studies.market import Market
 from btdqn.studies.result import UNSEEN, Result
 from btdqn.studies.workers import Workers
@@ -23,33 +22,21 @@ EPISODES, EPISODE_BARS = 50, 1000
 BINS, MOST_INPUTS, MOST_BARS = 9, 12, 50_000
 
 
-def robustness_checks(
-    market: Market, schedule: Schedule, costs: Costs, result: Result, workers: Workers, progress: Progress | None = None
-) -> dict[str, Any]:
-    """More runs through Backtrader, as facts for the summary."""
-    shared, first, settings = workers.share(market), schedule[0][0], schedule[-1][1].settings
+def robustness_checks(market: Market, schedule: Schedule, costs: Costs, result: Result, pool: Workers) -> dict:
+    """More runs, in the simulator, as facts for the summary."""
+    shared, first, settings = pool.share(market), schedule[0][0], schedule[-1][1].settings
     holdings = {name: rule(market.closes, settings)[first:] for name, rule in rules_for(settings).items()}
     if len(result.fills) > len(market.names):
         holdings["random, at the agent's turnover"] = _at_random(market, schedule, result)
-    fees = sorted({*FEES, 2 * costs.fee} - {costs.fee})
-    jobs = {("baselines", name): partial(_follow, shared, schedule, costs, held) for name, held in holdings.items()}
-    jobs["baselines", "buy-and-hold"] = partial(_follow, shared, schedule, costs, None)
-    jobs |= {("fees", str(fee)): partial(_rerun, shared, schedule, costs._replace(fee=fee)) for fee in fees}
-    jobs["delay", ""] = partial(_rerun, shared, schedule, costs, delay=1)
-    if any(agent.holds for _, agent in schedule):
-        jobs["learned_policy", ""] = partial(_rerun, shared, checks.ungated(schedule), costs)
-    done = dict(zip(jobs, workers.run(list(jobs.values()), progress), strict=True))
-
-    done["fees", str(costs.fee)] = analyzers.performance(result.equity, result.fills)
-    curve = []
-    for fee in sorted([*fees, costs.fee]):
+    baselines = {name: _follow(market, schedule, costs, held) for name, held in holdings.items()}
+    fees = sorted({*FEES, costs.fee, 2 * costs.fee})
+    jobs = [partial(_rerun, shared, schedule, costs._replace(fee=fee)) for fee in fees]
+    late, *curve = pool.run([partial(_rerun, shared, schedule, costs, delay=1), *jobs])
+    for fee, row in zip(fees, curve, strict=True):
         held = analyzers.buy_and_hold(result.bars, cash=costs.cash, fee=fee, slippage=costs.slippage)
-        curve.append({"fee": fee, **done["fees", str(fee)], "benchmark_return": float(held.iloc[-1] / costs.cash - 1)})
-    facts: dict[str, Any] = {kind: figures for (kind, name), figures in done.items() if not name} | {
-        "baselines": {name: figures for (kind, name), figures in done.items() if kind == "baselines"},
-        "fee_curve": curve,
-        "behaviour": _behaviour(market, schedule, costs),
-    }
+        row |= {"fee": fee, "benchmark_return": float(held.iloc[-1] / costs.cash - 1)}
+    facts: dict[str, Any] = {"delay": late, "fee_curve": curve, "behaviour": _behaviour(market, schedule, costs)}
+    facts["baselines"] = baselines | {"buy-and-hold": _follow(market, schedule, costs, None)}
     if result.facts["sample"] != UNSEEN:
         return facts
     facts["break_even_fee"] = break_even(curve, against_cash=schedule[-1][1].task.spread)
@@ -61,7 +48,7 @@ def robustness_checks(
 
 
 def _rerun(market: Market, schedule: Schedule, costs: Costs, delay: int = 0) -> dict[str, Any]:
-    return checks.figures(through_backtrader(market, schedule, costs, delay))
+    return checks.figures(through_simulator(market, schedule, costs, delay))
 
 
 def _follow(market: Market, schedule: Schedule, costs: Costs, holdings: np.ndarray | None) -> dict[str, Any]:
@@ -72,8 +59,7 @@ def _follow(market: Market, schedule: Schedule, costs: Costs, holdings: np.ndarr
     if holdings is None:
         weights = np.outer([0, 1 / len(market.names)], np.ones(len(market.names)))
         holdings = np.full(len(scored), FALLBACK)
-    rules = choosing_among(weights, rules)
-    return checks.figures(run_cerebro(scored, 0, costs, Follower, rules=rules, holdings=holdings))
+    return checks.figures(follow(scored, choosing_among(weights, rules), holdings[:-1], costs))
 
 
 def _weights(market: Market, record: Record | Result) -> np.ndarray:

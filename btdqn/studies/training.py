@@ -42,18 +42,18 @@ def train(
     """
     earlier = None if resume is None else as_agent(resume)
     chosen = (earlier.settings if earlier else Settings()).updated(preset, **settings)
-    return train_with(made_up_source(data) or Market.of(data, chosen.columns), chosen, earlier, progress)
+    return train_with(synthetic_source(data) or Market.of(data, chosen.columns), chosen, earlier, progress)
 
 
 def make_env(data: Data, *, preset: str | None = None, **settings: Any) -> TradingEnv:
     """The environment in which `train` would learn from the same arguments. Scalers are fitted on all of `data`."""
     chosen = Settings().updated(preset, **settings)
-    source = made_up_source(data) or Market.of(data, chosen.columns)
+    source = synthetic_source(data) or Market.of(data, chosen.columns)
     chosen = with_network(chosen, *size_of(source, chosen))
     return TradingEnv(source.prices if isinstance(source, Market) else source, chosen)
 
 
-def made_up_source(data: object) -> Process | None:
+def synthetic_source(data: object) -> Process | None:
     """The process that `data` names, if it names one and nothing else."""
     source = data[0] if isinstance(data, list | tuple) and len(data) == 1 else data
     return Process.parse(str(source)) if is_synthetic(source) else None
@@ -77,9 +77,9 @@ def train_with(
     settings = with_network(_continuing(earlier, settings, assets) if earlier else settings, assets, bars, seconds)
     if isinstance(source, Process):
         return Training(source, settings, bar_seconds=seconds, synthetic=True, earlier=earlier).run(progress)
-    training = Training(source.prices, settings, bar_seconds=seconds, synthetic=source.made_up, earlier=earlier)
+    training = Training(source.prices, settings, bar_seconds=seconds, synthetic=source.synthetic, earlier=earlier)
     facts: dict[str, Any] = {"notes": list(source.notes)}
-    if source.made_up:  # its dates mean nothing, so the path is known again by its last close
+    if source.synthetic:  # its dates mean nothing, so the path is known again by its last close
         facts["last_close"] = float(source.prices.close[-1].sum())
     if task_of(settings).spread:
         closes = (source.frames[name]["close"] for name in training.prices.names)

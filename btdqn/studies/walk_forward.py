@@ -10,7 +10,7 @@ import numpy as np
 
 from btdqn.analyzers.samples import check_count
 from btdqn.errors import DataError, SettingsError
-from btdqn.progress import Progress, Stages
+from btdqn.progress import Stages
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.defaults import fewest_bars, with_network
 from btdqn.settings import Settings
@@ -20,7 +20,7 @@ from btdqn.studies.engines import Costs, Schedule, through_backtrader
 from btdqn.studies.market import Data, Market
 from btdqn.studies.result import Result
 from btdqn.studies.robustness import robustness_checks
-from btdqn.studies.training import made_up_source, train_with
+from btdqn.studies.training import synthetic_source, train_with
 from btdqn.studies.workers import Workers
 
 FEWEST_TEST_BARS = 100  # in a fold, before folds are merged
@@ -93,7 +93,7 @@ def walk_forward(
     if not folding.continuing:
         chains = [(run, [train]) for run, trains in chains for train in trains]
     jobs = [partial(train_chain, shared, run, trains) for run, trains in chains]
-    agents = [agent for chain in pool.run(jobs, _stage(progress, "Training")) for agent in chain]
+    agents = [agent for chain in pool.run(jobs, progress and partial(progress, "Training")) for agent in chain]
     kept = agents.pop(len(spans)) if keep else None
     schedules = [
         [(start, agent) for (_, start), agent in zip(spans, agents[n * len(spans) :], strict=False)]
@@ -102,7 +102,7 @@ def walk_forward(
 
     costs = Costs.of(settings)
     backtests = [partial(through_backtrader, shared, schedule, costs) for schedule in schedules]
-    records = pool.run(backtests, _stage(progress, "Backtesting"))
+    records = pool.run(backtests, progress and partial(progress, "Backtesting"))
     notes = [f"There are too few bars for {folding.folds} folds, so it used {len(spans)}."] * (
         len(spans) < folding.folds
     )
@@ -117,24 +117,12 @@ def walk_forward(
     if seeds > 1:
         _add_seeds(result, schedules, [checks.figures(record) for record in records])
     if thorough:
-        result.facts |= robustness_checks(
-            market, schedules[0], costs, result, pool, _stage(progress, "Baselines and stress")
-        )
+        result.facts |= robustness_checks(market, schedules[0], costs, result, pool)
     return result
 
 
-def run(
-    data: Data,
-    *,
-    train_on: "Data | None" = None,
-    preset: str | None = None,
-    seeds: int = 1,
-    trials: int = 1,
-    workers: Workers | Executor | int | None = None,
-    progress: Stages | None = None,
-    **options: Any,
-) -> Result:
-    """All that `btdqn run` does: a thorough walk-forward, and an agent to keep.
+def run(data: Data, *, train_on: "Data | None" = None, **options: Any) -> Result:
+    """All that `btdqn run` does: a thorough `walk_forward`, with its keywords, and an agent to keep.
 
     With `train_on`, or on a synthetic market, which has fresh paths to learn from, one agent is tested on all of
     `data`; a synthetic market is walked forward only if asked for `folds`.
@@ -142,17 +130,18 @@ def run(
     folded = options.keys() & FOLDING_OPTIONS
     if train_on is not None and folded:
         raise SettingsError(f"{min(folded)} does not go with train_on, whose one agent is tested on all the bars.")
-    if train_on is None and (folded or not made_up_source(data)):
-        options |= {"preset": preset, "seeds": seeds, "trials": trials, "workers": workers, "progress": progress}
+    if train_on is None and (folded or not synthetic_source(data)):
         return walk_forward(data, thorough=True, keep=True, **options)
-    (_, settings), pool = split_options(preset, options), Workers.of(workers)
+    preset, seeds, trials = options.pop("preset", None), options.pop("seeds", 1), options.pop("trials", 1)
+    pool, progress = Workers.of(options.pop("workers", None)), options.pop("progress", None)
+    settings = Settings().updated(preset, **options)
     check_count("seeds", seeds, 1)
     training_data = data if train_on is None else train_on
-    source = made_up_source(training_data) or Market.of(training_data, settings.columns)
+    source = synthetic_source(training_data) or Market.of(training_data, settings.columns)
     market = Market.of(data, settings.columns, source.names)
     shared = pool.share(source)
     jobs = [partial(train_with, shared, settings.updated(seed=settings.seed + offset)) for offset in range(seeds)]
-    agents = pool.run(jobs, _stage(progress, "Training"))
+    agents = pool.run(jobs, progress and partial(progress, "Training"))
     result = backtest(agents[0], market, trials=trials, thorough=True, workers=pool)
     result.agent, result.facts["preset"] = agents[0], preset
     if seeds > 1:
@@ -175,10 +164,6 @@ def split_options(preset: str | None, options: dict[str, Any]) -> tuple[Folding,
     return folding, Settings().updated(
         preset, **{name: value for name, value in options.items() if name not in FOLDING_OPTIONS}
     )
-
-
-def _stage(progress: Stages | None, name: str) -> Progress | None:
-    return progress and partial(progress, name)
 
 
 def _add_seeds(result: Result, schedules: Sequence[Schedule], figures: list[dict[str, Any]]) -> None:

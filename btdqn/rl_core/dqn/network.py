@@ -1,7 +1,7 @@
 """The ensemble of Q-networks: an encoder for the market, and one of two heads for the account."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -33,34 +33,20 @@ def device_named(name: str) -> torch.device:
     return torch.device(name)
 
 
-class one_thread:
+@contextmanager
+def one_thread() -> Iterator[None]:
     """Small networks gain nothing from threads, which make results depend on the machine and hang after a fork."""
-
-    def __enter__(self) -> None:
-        self.threads = torch.get_num_threads()
-        if self.threads > 1:
+    with ExitStack() as stack:
+        if (threads := torch.get_num_threads()) > 1:
             torch.set_num_threads(1)
-
-    def __exit__(self, *_: object) -> None:
-        if self.threads > 1:
-            torch.set_num_threads(self.threads)
+            stack.callback(torch.set_num_threads, threads)
+        yield
 
 
 def duel(outputs: Tensor) -> Tensor:
     """The state's value, which comes first on axis 1, plus each advantage less their mean."""
-    shape = outputs.shape
-    if len(shape) > 3:
-        return duel(outputs.flatten(2)).unflatten(2, shape[2:])
-    return torch.bmm(_dueling_matrix(shape[0], shape[1], outputs.dtype, outputs.device), outputs)
-
-
-@cache
-def _dueling_matrix(members: int, outputs: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    actions = outputs - 1
-    with torch.inference_mode(False):
-        matrix = torch.cat([torch.ones(actions, 1), torch.eye(actions)], dim=1).to(device, dtype)
-        matrix[:, 1:] -= 1 / actions
-        return matrix.repeat(members, 1, 1)
+    value, advantages = outputs.split([1, outputs.shape[1] - 1], 1)
+    return advantages + (value - advantages.mean(1, keepdim=True))
 
 
 class CostHead(nn.Module):
@@ -79,11 +65,10 @@ class CostHead(nn.Module):
         copies = self.members * (1 if settings.shared else self.groups)
         self.common = nn.ModuleList(Dense(factory, self.members, size, common * self.terms, gain=0) for size in widths)
         self.own = nn.ModuleList(Dense(factory, copies, size, self.terms, gain=0) for size in widths if by_asset)
-        self.layers = list(self.common), list(self.own)  # a ModuleList is slow to index
 
     def forward(self, codes: Tensor, inputs: Tensor, volatility: Tensor) -> Tensor:
         """Codes and inputs as the encoder has them, and volatility (groups, batch) -> (members, exposure, batch)."""
-        (common, own), sources = self.layers, (codes, inputs.flatten(1, 2))
+        common, own, sources = list(self.common), list(self.own), (codes, inputs.flatten(1, 2))
         if not own:
             values = _side_by_side(common, sources) * volatility
         else:
@@ -92,8 +77,6 @@ class CostHead(nn.Module):
             assets = by_group(_side_by_side(own, sources), len(rest), self.groups) * volatility[:, None]
             cash = self.dueling + 1  # the slots are cash, each asset, and for a rotation their equal weights
             values = torch.cat([rest[:, :cash], assets, rest[:, cash:] + assets.mean(1, keepdim=True)], 1).flatten(1, 2)
-        if self.terms == 1:
-            return duel(values) if self.dueling else values
         values = values.unflatten(1, (-1, self.terms))
         return (duel(values) if self.dueling else values).transpose(1, 2).flatten(1, 2)
 

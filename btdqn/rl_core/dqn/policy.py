@@ -57,8 +57,6 @@ class Policy:
     ) -> np.ndarray:
         """The values of each block of rows, with its members mixed, joined along the last axis."""
         size = self.network.block
-        if len(rows) <= size:
-            return mix(self.network.values(*self.market(inputs, rows)).numpy(force=True), slice(None))
         blocks = []
         for part in (slice(start, start + size) for start in range(0, len(rows), size)):
             blocks.append(mix(self.network.values(*self.market(inputs, rows[part])).numpy(force=True), part))

@@ -43,11 +43,7 @@ class Evidence:
         error = excess.std() / np.sqrt(len(excess))
         return cls(float(excess.mean() / error) if error > 1e-9 else 0.0, len(excess))
 
-    def pooled(self, other: "Evidence") -> "Evidence":
-        """The evidence of two separate spans together (Stouffer's rule)."""
-        bars = self.bars + other.bars
-        return Evidence((self.t * self.bars**0.5 + other.t * other.bars**0.5) / bars**0.5, bars)
-
-    def part(self, bars: int) -> "Evidence":
-        """What that many of its bars are worth."""
-        return Evidence(self.t * (bars / self.bars) ** 0.5, bars)
+    def pooled(self, other: "Evidence", bars: int) -> "Evidence":
+        """With what `bars` separate bars of another's are worth (Stouffer's rule)."""
+        total = self.bars + bars
+        return Evidence((self.t * self.bars**0.5 + other.t * bars / other.bars**0.5) / total**0.5, total)

@@ -19,7 +19,7 @@ class Inputs:
 
     def __init__(self, prices: Prices, settings: Settings, fit: Preprocessing, spread: bool) -> None:
         view = View(prices, int(settings.window or 1), fit.hedge if spread else None)
-        self.history, self.first = int(settings.history or 1), warm_up(settings)
+        self.history, self.first = int(settings.history or 1), warm_up(settings)  # the market's row of our row 0
         self.volatility = view.volatility[self.history - 1 :, :, 0]  # (bars - first, groups)
         self.mean_volatility = self.volatility.mean(axis=1) if self.volatility.shape[1] > 1 else self.volatility[:, 0]
         parts: list[np.ndarray] = []

@@ -77,18 +77,8 @@ def step(
 
 
 @compiled
-def _rollout(
-    market: tuple,
-    rows: np.ndarray,
-    accounts: np.ndarray,
-    actions: np.ndarray,
-    values: np.ndarray,
-    floor: float,
-    trail: np.ndarray,
-    rewards: np.ndarray,
-    log: np.ndarray,
-    room: tuple,
-) -> int:
+def _rollout(market: tuple, plan: tuple, values: np.ndarray, floor: float, out: tuple, room: tuple) -> int:
+    (rows, accounts, actions), (trail, rewards, log) = plan, out
     (rules, bars, _), (target, _, afterstates, q) = market, room
     count = len(log) * 0  # a literal 0 would compile `step` a second time
     for episode in range(len(rows)):
@@ -111,20 +101,8 @@ def _rollout(
 
 
 @compiled
-def _branch(
-    market: tuple,
-    rows: np.ndarray,
-    accounts: np.ndarray,
-    actions: np.ndarray,
-    gamma: float,
-    from_open: bool,
-    after: np.ndarray,
-    rewards: np.ndarray,
-    discounts: np.ndarray,
-    log: np.ndarray,
-    room: tuple,
-) -> None:
-    bars = market[1]
+def _branch(market: tuple, plan: tuple, gamma: float, from_open: bool, out: tuple, room: tuple) -> None:
+    bars, (rows, accounts, actions), (after, rewards, discounts, log) = market[1], plan, out
     for sample in range(len(rows)):
         start, gap = accounts[sample], 0.0
         if from_open:
@@ -208,7 +186,9 @@ class Simulator:
         values = np.empty((0, 0, 0)) if values is None else np.ascontiguousarray(values, dtype=np.float64)
         trail, rewards = np.empty((*actions.shape, accounts.shape[1])), np.zeros(actions.shape)
         orders = np.empty((2 * actions.size * len(self.prices.names) * log, 4))
-        count = _rollout(self._market, rows, accounts, actions, values, floor, trail, rewards, orders, self._scratch)
+        count = _rollout(
+            self._market, (rows, accounts, actions), values, floor, (trail, rewards, orders), self._scratch
+        )
         return Rollout(trail, actions, rewards, orders[:count].copy())
 
     def branch(
@@ -221,9 +201,9 @@ class Simulator:
         """
         after = np.empty((*actions.shape[:2], accounts.shape[1]))
         rewards, discounts = np.empty(actions.shape[:2]), np.empty(actions.shape[:2])
-        outputs = after, rewards, discounts
-        _branch(self._market, rows, accounts, actions, gamma, from_open, *outputs, np.empty((0, 4)), self._scratch)
-        return outputs
+        out = after, rewards, discounts, np.empty((0, 4))
+        _branch(self._market, (rows, accounts, actions), gamma, from_open, out, self._scratch)
+        return out[:3]
 
     def exposures(self, rows: np.ndarray, accounts: np.ndarray) -> np.ndarray:
         """(accounts, exposure)"""

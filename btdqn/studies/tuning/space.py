@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from btdqn.errors import SettingsError
 from btdqn.rl_core.defaults import with_network
+from btdqn.rl_core.trading.tasks.catalogue import TASKS
 from btdqn.settings import Settings, checked, read_toml, setting_name, suggestion
 
 
@@ -41,8 +42,8 @@ DEFAULT: Space = {
 def default_space(settings: Settings, fixed: Collection[str], bars: int) -> Space:
     """`DEFAULT`, less what the user fixed and what does not suit these settings or so few training bars."""
     space = dict(DEFAULT, window=[window for window in DEFAULT["window"] if window <= bars // 4])
-    if settings.task == "pairs":
-        space["features"] = [(*features, "level") for features in space["features"]]  # type: ignore[misc]
+    own = TASKS[settings.task].features[1:] if settings.task else ()
+    space["features"] = [(*features, *own) for features in space["features"]]  # type: ignore[misc]
     unsuited = {
         "features": settings.features is not None,  # a preset's inputs are what makes it that system
         "window": settings.window is not None or not space["window"],

@@ -137,7 +137,7 @@ def _train(early: Market, common: TrialSettings, folding: Folding, best: Trial, 
     spans = [*(span for span, _ in common.spans if folding.continuing), rows]
     job = partial(train_chain, pool.share(early), common.settings.updated(**best.settings), spans)
     agent = pool.run([job], partial(report, "Training the winner"))[0][-1]
-    return agent if early.made_up else agent.having_seen(early.times[0], early.times[-1])
+    return agent if early.synthetic else agent.having_seen(early.times[0], early.times[-1])
 
 
 def _findings(tried: Sequence[Trial], best: Trial, times: pd.DatetimeIndex) -> dict[str, Any]:
