@@ -149,7 +149,7 @@ class Settings:
     def _clashes(self) -> Iterator[str]:
         for name, tasks in TASKS_OF.items():
             if (value := getattr(self, name)) != getattr(Settings, name) and self.task not in (None, *tasks):
-                yield f"{name}={str(value).lower()} needs task={' or '.join(tasks)}, not task={self.task}."
+                yield f"{name}={str(value).lower()} does not go with task={self.task}. Use {' or '.join(tasks)}."
         if self.idle != "flat" and self.task == "single" and not self.short:
             yield f"idle={self.idle} leaves nothing to choose but long. Set short=true."
         if self.account_inputs == "units" and self.task not in (None, "portfolio"):

@@ -9,7 +9,7 @@ from btdqn.rl_core.dqn.policy import account_inputs
 from btdqn.rl_core.market.inputs import Inputs
 from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.prices import Prices
-from btdqn.rl_core.paths import Draw, lay_out
+from btdqn.rl_core.price_paths import Draw, lay_out
 from btdqn.rl_core.trading.account import HALTED, equity_of, new_accounts, units_of
 from btdqn.rl_core.trading.simulator import Simulator
 from btdqn.rl_core.trading.tasks.catalogue import make_rules, task_of, training_fee

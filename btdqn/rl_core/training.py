@@ -22,7 +22,7 @@ from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.inputs import Inputs
 from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.prices import Prices
-from btdqn.rl_core.paths import Draw, episode_starts, lay_out
+from btdqn.rl_core.price_paths import Draw, episode_starts, lay_out
 from btdqn.rl_core.trading.simulator import Simulator
 from btdqn.rl_core.trading.tasks.catalogue import make_rules, task_of, training_fee
 from btdqn.settings import Settings

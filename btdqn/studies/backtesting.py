@@ -13,7 +13,7 @@ from btdqn.feeds.clock import size_name, time_name
 from btdqn.rl_core.agent import Agent
 from btdqn.strategies.dqn import bar_size_complaint
 from btdqn.strategies.schedule import AgentLike, as_agent
-from btdqn.studies import checks
+from btdqn.studies import findings
 from btdqn.studies.engines import Costs, Record, Schedule, through_backtrader, through_simulator
 from btdqn.studies.market import Data, Market
 from btdqn.studies.result import UNSEEN, Result
@@ -156,12 +156,12 @@ def _inspect(
     """What every summary says beside the figures."""
     agent, simulated = schedule[-1][1], facts["engine"] == "simulator"
     found: dict[str, Any] = {
-        "folds": checks.folds(schedule, record.equity, benchmark),
-        "simulator_gap": None if simulated else checks.gap(record, through_simulator(market, schedule, costs)),
+        "folds": findings.folds(schedule, record.equity, benchmark),
+        "simulator_gap": None if simulated else findings.gap(record, through_simulator(market, schedule, costs)),
         "cointegration": agent.facts.get("cointegration"),
-        "notes": [*facts["notes"], *checks.remarks(market, schedule, record)],
+        "notes": [*facts["notes"], *findings.remarks(market, schedule, record)],
         "settings": {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(agent.settings).items()},
     }
     if any(agent.holds for _, agent in schedule):
-        found["learned_policy"] = checks.figures(through_simulator(market, checks.ungated(schedule), costs))
+        found["learned_policy"] = findings.figures(through_simulator(market, findings.ungated(schedule), costs))
     return found

@@ -74,7 +74,8 @@ def through_backtrader(market: Market, schedule: Schedule, costs: Costs) -> Reco
 
 def through_simulator(market: Market, schedule: Schedule, costs: Costs, delay: int = 0) -> Record:
     """With a `delay`, each agent acts on what the market showed that many bars before."""
-    account, rollouts = new_accounts(1, len(market.names), costs.cash), []
+    account = new_accounts(1, len(market.names), costs.cash)
+    rollouts = [Rollout(account[:, None][:, :0], np.empty((1, 0)), np.empty((1, 0)), np.empty((0, 4)))]
     for (begin, agent), end in zip(schedule, [*(row for row, _ in schedule[1:]), len(market) - 1], strict=True):
         simulator = Simulator(agent.rules(costs.fee, costs.slippage)._replace(interest=costs.interest), market.prices)
         for start in range(max(begin, agent.warm_up() + delay), end, BLOCK):

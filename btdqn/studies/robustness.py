@@ -11,7 +11,7 @@ from btdqn.rl_core.market.features import chosen
 from btdqn.rl_core.trading.rules import FALLBACK, FLAT
 from btdqn.rl_core.trading.tasks.catalogue import choosing_among
 from btdqn.strategies.baselines import rules_for
-from btdqn.studies import checks
+from btdqn.studies import findings
 from btdqn.studies.engines import Costs, Record, Schedule, follow, through_simulator
 from btdqn.studies.market import Market
 from btdqn.studies.result import UNSEEN, Result
@@ -48,7 +48,7 @@ def robustness_checks(market: Market, schedule: Schedule, costs: Costs, result: 
 
 
 def _rerun(market: Market, schedule: Schedule, costs: Costs, delay: int = 0) -> dict[str, Any]:
-    return checks.figures(through_simulator(market, schedule, costs, delay))
+    return findings.figures(through_simulator(market, schedule, costs, delay))
 
 
 def _follow(market: Market, schedule: Schedule, costs: Costs, holdings: np.ndarray | None) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def _follow(market: Market, schedule: Schedule, costs: Costs, holdings: np.ndarr
     if holdings is None:
         weights = np.outer([0, 1 / len(market.names)], np.ones(len(market.names)))
         holdings = np.full(len(scored), FALLBACK)
-    return checks.figures(follow(scored, choosing_among(weights, rules), holdings[:-1], costs))
+    return findings.figures(follow(scored, choosing_among(weights, rules), holdings[:-1], costs))
 
 
 def _weights(market: Market, record: Record | Result) -> np.ndarray:

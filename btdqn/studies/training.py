@@ -11,7 +11,7 @@ from btdqn.progress import Progress
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.defaults import with_network
 from btdqn.rl_core.environment import TradingEnv
-from btdqn.rl_core.paths import DRAWN_BARS
+from btdqn.rl_core.price_paths import DRAWN_BARS
 from btdqn.rl_core.trading.tasks.catalogue import task_of
 from btdqn.rl_core.training import Training
 from btdqn.settings import Settings

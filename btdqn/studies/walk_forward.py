@@ -14,7 +14,7 @@ from btdqn.progress import Stages
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.defaults import fewest_bars, with_network
 from btdqn.settings import Settings
-from btdqn.studies import checks
+from btdqn.studies import findings
 from btdqn.studies.backtesting import backtest, judge
 from btdqn.studies.engines import Costs, Schedule, through_backtrader
 from btdqn.studies.market import Data, Market
@@ -115,7 +115,7 @@ def walk_forward(
     result = judge(market, schedules[0], costs, records[0], facts)
     result.agent = kept
     if seeds > 1:
-        _add_seeds(result, schedules, [checks.figures(record) for record in records])
+        _add_seeds(result, schedules, [findings.figures(record) for record in records])
     if thorough:
         result.facts |= robustness_checks(market, schedules[0], costs, result, pool)
     return result
@@ -146,7 +146,7 @@ def run(data: Data, *, train_on: "Data | None" = None, **options: Any) -> Result
     result.agent, result.facts["preset"] = agents[0], preset
     if seeds > 1:
         others = [backtest(agent, market) for agent in agents[1:]]
-        figures = [checks.figures(one) for one in (result, *others)]
+        figures = [findings.figures(one) for one in (result, *others)]
         _add_seeds(result, [[(0, agent)] for agent in agents], figures)
     return result
 
