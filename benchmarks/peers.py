@@ -1,6 +1,7 @@
 """The peer: Stable-Baselines3's DQN on a lean environment of its own, with btdqn's features."""
 
 import time
+from types import SimpleNamespace
 
 import backtrader as bt
 import gymnasium as gym
@@ -124,5 +125,5 @@ class Predicting(Replayed):
 def traded(bars, sides, fee):
     """The equity from being long where `sides` is 1, under btdqn's trading rules."""
     settings, market = btdqn.Settings(task="single", fee=fee), Market.of(bars)
-    rules = make_rules(settings, single(settings, market.names, 1.0), 0.01, fee, 0.0)
+    rules = make_rules(settings, single(settings, market.names, 1.0), SimpleNamespace(gap=0.01, slippage=0.0), fee, 0.0)
     return follow(market, rules, np.array(sides[:-1]), Costs(settings.cash, fee, 0.0, 0.0)).equity

@@ -34,7 +34,11 @@ class Settings:
     cash: float = setting(10_000.0, "Starting cash.", 1e-6)
     fee: float = setting(0.001, "Commission as a fraction of the traded value: 0.001 is 0.1%.", high=0.05)
     train_fee: float | None = setting(None, "The commission that the agent learns with, if not `fee`.", high=0.05)
-    slippage: float = setting(0.0, "Fraction by which a fill is worse than the open.", high=0.05)
+    slippage: float | None = setting(
+        None,
+        "Fraction by which a fill is worse than the open. By default half the spread that the bars show.",
+        high=0.05,
+    )
     interest: float = setting(0.05, "Yearly interest on short positions, as a fraction.", high=5)
     short: bool = setting(False, "Allow short positions in `single`. `pairs` always does.")
     idle: Literal["flat", "keep", "never"] = setting(
@@ -149,7 +153,8 @@ class Settings:
     def _clashes(self) -> Iterator[str]:
         for name, tasks in TASKS_OF.items():
             if (value := getattr(self, name)) != getattr(Settings, name) and self.task not in (None, *tasks):
-                yield f"{name}={str(value).lower()} does not go with task={self.task}. Use {' or '.join(tasks)}."
+                given = f"{name}={str(value).lower()}"
+                yield f"{given} does not go with task={self.task}: {given} needs task={' or '.join(tasks)}."
         if self.idle != "flat" and self.task == "single" and not self.short:
             yield f"idle={self.idle} leaves nothing to choose but long. Set short=true."
         if self.account_inputs == "units" and self.task not in (None, "portfolio"):
@@ -261,7 +266,7 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
         table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise SettingsError(f"Cannot read {path}: {error.strerror}.") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise SettingsError(f"{path} is not valid UTF-8 TOML: {error}.") from error
     return {setting_name(key): value for key, value in table.items()}
 

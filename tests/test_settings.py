@@ -40,7 +40,7 @@ def test_keywords_override_a_preset():
         ({"encoder": "linear", "dropout": 0.1}, "dropout.*encoder=linear"),
         ({"task": "single", "idle": "never"}, "short=true"),
         ({"task": "single", "hedge": True}, "hedge=true needs task=pairs"),
-        ({"task": "rotation", "short": True}, "short=true needs task=single or pairs, not task=rotation"),
+        ({"task": "rotation", "short": True}, "short=true needs task=single or pairs"),
         ({"task": "portfolio", "idle": "keep"}, "idle=keep needs task=single or pairs"),
         ({"hidden": "8,0"}, "hidden must be a whole number from 1 to 4,096, not '0'"),
         ({"cash": "inf"}, "cash must be a number of at least"),
@@ -65,3 +65,9 @@ def test_the_docs_list_every_setting_as_declared():
     page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text(encoding="utf-8")
     rows = [f"| `{row['name']}` | `{row['default']}` | {row['choices']} | {row['meaning']} |" for row in describe()]
     assert [line for line in page.splitlines() if line.startswith("| `")] == rows, "\n".join(rows)
+
+
+def test_toml_nested_too_deeply_is_refused(tmp_path):
+    (file := tmp_path / "deep.toml").write_text("hidden = " + "[" * 5000 + "]" * 5000)
+    with pytest.raises(btdqn.SettingsError, match="not valid"):
+        read_toml(file)

@@ -99,7 +99,9 @@ class Scorecard(Ledger):
         for _ in range(4):  # the rate of a fixed or tiered commission depends on the size, and the size on the rate
             value = cash / (1 + fee)
             fee = costs.getcommission(value / paid / costs.p.mult, paid) / value
-        return buy_and_hold({"": held}, cash=cash, fee=fee, slippage=slippage).reindex(bars.index, fill_value=cash)
+        return buy_and_hold({"": held}, cash=cash, fee=fee, slippage=paid / price - 1).reindex(
+            bars.index, fill_value=cash
+        )
 
 
 class BuyAndHold(Scorecard):

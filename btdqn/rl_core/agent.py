@@ -28,7 +28,7 @@ from btdqn.rl_core.trading.tasks.catalogue import Task, make_rules, task_of
 from btdqn.settings import Settings
 from btdqn.storage import check_format, replacing
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,11 +137,12 @@ class Agent:
         if not self.is_fitted:
             return self
         fit = Preprocessing.measure(leading[-self.settings.refit_bars :], self.settings, self.task.spread)
-        return replace(self, fit=replace(fit, gap=max(fit.gap, self.fit.gap), reverts=self.fit.reverts))
+        gap, slippage = max(fit.gap, self.fit.gap), self.fit.slippage
+        return replace(self, fit=replace(fit, gap=gap, slippage=slippage, reverts=self.fit.reverts))
 
     def rules(self, fee: float, slippage: float) -> Rules:
         space = self.task.action_space(self.settings, self.assets, self.fit.hedge)
-        return make_rules(self.settings, space, self.fit.gap, fee, slippage)
+        return make_rules(self.settings, space, self.fit, fee, slippage)
 
     def inputs(self, prices: Prices) -> Inputs:
         return Inputs(prices, self.settings, self.fit, self.task.spread)
@@ -204,7 +205,7 @@ class Agent:
             check_format(about.pop("format", None), FORMAT, name)
             about |= {
                 "settings": Settings(**about["settings"]),
-                "fit": Preprocessing(**about["fit"]),
+                "fit": Preprocessing(**{"slippage": about["settings"]["slippage"]} | about["fit"]),  # format 1 has none
                 "blend": Blend(about["blend"]["weights"], about["blend"]["lean"]),
                 "evidence": about["evidence"] and Evidence(**about["evidence"]),
                 "seen": tuple(map(tuple, about["seen"])),

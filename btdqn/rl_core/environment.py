@@ -28,7 +28,7 @@ class TradingEnv(gym.Env[np.ndarray, int]):
         self.task = task_of(settings)
         self.fit = Preprocessing.measure(prices, self.settings, self.task.spread, joins)
         space = self.task.action_space(self.settings, prices.names, self.fit.hedge)
-        self.rules = make_rules(self.settings, space, self.fit.gap, training_fee(settings), settings.slippage)
+        self.rules = make_rules(self.settings, space, self.fit, training_fee(settings), self.fit.slippage)
         self.actions = list(space.actions)
         self._enter(prices)
         self._begin(self._inputs.first)

@@ -22,7 +22,9 @@ from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.inputs import Inputs
 from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.prices import Prices
+from btdqn.rl_core.memory import check_memory
 from btdqn.rl_core.price_paths import Draw, episode_starts, lay_out
+from btdqn.rl_core.trading.account import new_accounts
 from btdqn.rl_core.trading.simulator import Simulator
 from btdqn.rl_core.trading.tasks.catalogue import make_rules, task_of, training_fee
 from btdqn.settings import Settings
@@ -56,7 +58,7 @@ class Training:
         self.prices = prices.take(match_assets(earlier.assets, prices.names)) if earlier else prices
         same = earlier if earlier and not earlier.is_other(self.prices.names) else None  # whose scales still hold
         measured = Preprocessing.measure(self.prices, settings, task_of(settings).spread, joins)
-        self.preprocessing = replace(same.fit, gap=measured.gap) if same else measured
+        self.preprocessing = replace(same.fit, gap=measured.gap, slippage=measured.slippage) if same else measured
         known_edges = earlier.cuts if earlier and not synthetic else []
         self.fold_edges = extend_folds(known_edges, self.prices.times, settings.members)
         self.data = self._training_set(paths)
@@ -69,7 +71,7 @@ class Training:
     def _training_set(self, paths: np.ndarray) -> TrainingSet:
         settings, prices, fit, task = self.settings, self.prices, self.preprocessing, task_of(self.settings)
         space = task.action_space(settings, prices.names, fit.hedge)
-        simulator = Simulator(make_rules(settings, space, fit.gap, training_fee(settings), settings.slippage), prices)
+        simulator = Simulator(make_rules(settings, space, fit, training_fee(settings), fit.slippage), prices)
         inputs = Inputs(prices, settings, fit, task.spread)
         units = np.full(len(prices), _typical_change(np.log(prices.close), paths))
         if settings.head == "cost":
@@ -87,7 +89,9 @@ class Training:
 
     def _policy(self) -> Policy:
         settings, shape = self.settings, self.data.inputs.at(np.arange(1)).shape[:3]
-        network = Network(settings, self.data.simulator.rules, shape, int(self.rng.integers(2**62)))
+        rules = self.data.simulator.rules
+        check_memory(settings, shape[0], shape[2], len(rules.moves), new_accounts(1, len(self.prices.names), 0).size)
+        network = Network(settings, rules, shape, int(self.rng.integers(2**62)))
         if self.earlier:
             network.load_state_dict(self.earlier.weights)
         blend = plain_blend(settings, self.data) if settings.calibrate else Blend([1.0], [])

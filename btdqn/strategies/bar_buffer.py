@@ -33,10 +33,15 @@ class BarBuffer:
 
     def __init__(self, feeds: Sequence[bt.AbstractDataBase], names: Sequence[str], columns: Sequence[str]) -> None:
         self.feeds, self.names, self.columns = feeds, tuple(names), tuple(columns)
+        self._first_volume = np.full(len(feeds), np.inf)  # the row on which each showed one
         self.clocks = [feed.lines.datetime for feed in feeds]
         self.lines = [
             [_line(feed, name, field) for field in (*FIELDS, *columns)] for feed, name in zip(feeds, names, strict=True)
         ]
+
+    def is_open(self, asset: int) -> bool:
+        """Whether the bar that a feed is on had trades, as `Prices.tradable` has it."""
+        return self.lines[asset][VOLUME][0] > 0 or self.row < self._first_volume[asset]
 
     def advance(self) -> bool:
         """Whether a new finished bar has come on every feed."""
@@ -97,7 +102,8 @@ class PreloadedBuffer(BarBuffer):
                 bars[:, field, asset] = np.array(line.array)[places[asset]]
         self._check(shared, bars)
         self.prices = Prices(self.names, shared, bars, self.columns)
-        self._closes = self.prices.close
+        self._closes, traded = self.prices.close, bars[:, VOLUME] > 0
+        self._first_volume = np.where(traded.any(axis=0), (~traded).cumprod(axis=0).sum(axis=0), np.inf)
         # Where each feed stands on each shared bar; the end is a place that none reaches.
         self._places = [(clock, np.append(own, 2**62)) for clock, own in zip(self.clocks, places, strict=True)]
 
@@ -159,6 +165,8 @@ class LiveBuffer(BarBuffer):
                 return False
             self._times[place], self._bars[place, :, asset] = bar
             self.close[asset] = self.lines[asset][CLOSE][0]
+            if bar[1][VOLUME] > 0 and self._first_volume[asset] > self.row:
+                self._first_volume[asset] = self.row + 1
             sound &= min(bar[1][:VOLUME]) > 0 and sum(bar[1]) < np.inf
         self._used, self.row, self._shared = place + 1, self.row + 1, self._lengths.copy()
         if not sound:

@@ -109,6 +109,8 @@ class DQNStrategy(bt.Strategy):
         self._warm_ups = [agent.warm_up(other) for (_, agent), other in zip(self.schedule, self._others, strict=True)]
         self._manager, self._fraction = OrderManager(self, feeds), float(fraction)
         self._buffer = open_buffer(feeds, self._names, first.settings.columns, max(*self._warm_ups, SIZE_BARS) + delay)
+        if self._manager.simulated:
+            self._manager.withhold_fills(self._is_open)
         self._active, self._block, self._until = -1, 0, 0
         self._said: set[str] = set()
         self._statuses: dict[int, int] = {}
@@ -121,6 +123,9 @@ class DQNStrategy(bt.Strategy):
             self.warn(
                 "sizer", "The agent sizes its own orders and ignores the sizer. Use fraction=, or override adjust."
             )
+
+    def _is_open(self, asset: int) -> bool:
+        return self._buffer.is_open(asset)
 
     def warn(self, topic: str, message: str) -> None:
         if topic not in self._said:
@@ -240,6 +245,12 @@ class DQNStrategy(bt.Strategy):
                 f"The broker's commission is {fee:.3%}, but the agent was made for {agent.settings.fee:.3%}. Call "
                 f"broker.setcommission(commission={agent.settings.fee:g}), or train it with fee={fee:.3g}.",
             )
+        if self._manager.simulated and slippage < agent.fit.slippage / 2 > agent.settings.fee / 4:
+            self.warn(
+                "slippage",
+                f"The broker's slippage is {slippage:.3%}, but the agent was made for {agent.fit.slippage:.3%}. Call "
+                f"broker.set_slippage_perc({agent.fit.slippage:g}, slip_out=True).",
+            )
         if self.first_decision is None:
             self.first_decision = self.datetime[0]
         self._actions = agent.actions
@@ -252,6 +263,8 @@ class DQNStrategy(bt.Strategy):
                 self.warn("size", complaint)
 
     def stop(self) -> None:
+        if self._manager.simulated:
+            self._manager.release_fills()
         if self._trader:
             self._manager.sync(self._trader.rules.weights)
         if self.first_decision is None and self._buffer.row < self._warm_ups[0] + self.p.delay:

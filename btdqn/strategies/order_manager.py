@@ -1,6 +1,6 @@
 """Between a strategy and its broker: reads the real account, and places the orders for a target."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import backtrader as bt
 import numpy as np
@@ -17,6 +17,8 @@ class OrderManager:
         self.account = new_accounts(1, len(feeds), 0.0)[0]
         self.units, self.refused = [0.0] * len(feeds), 0
         self.orders: list[bt.Order] = []
+        self._placed: set[int] = set()
+        self._withheld: list[bt.Order] = []
         self.simulated = isinstance(self.broker, bt.brokers.BackBroker)
         self.options = SKIP_SUBMIT_CHECK if self.simulated else {}
         for feed in feeds:
@@ -26,6 +28,21 @@ class OrderManager:
                     "The broker has a futures-style commission (margin, mult, or commtype without stocklike=True), "
                     "and agents size their orders for stocks and coins. Use broker.setcommission(commission=0.001)."
                 )
+
+    def withhold_fills(self, is_open: Callable[[int], bool]) -> None:
+        """Have a simulated broker fill our orders only while their asset `is_open`, until `release_fills`."""
+        self._filler, numbers = self.broker.p.filler, {id(feed): asset for asset, feed in enumerate(self.feeds)}
+
+        def filler(order: bt.Order, price: float, ago: int) -> float:
+            if id(order) in self._placed and not is_open(numbers[id(order.data)]):
+                self._withheld.append(order)
+                return 0.0
+            return self._filler(order, price, ago) if self._filler else abs(order.executed.remsize)
+
+        self.broker.set_filler(filler)
+
+    def release_fills(self) -> None:
+        self.broker.set_filler(self._filler)
 
     def costs(self, close: np.ndarray, equity: float) -> tuple[float, float]:
         """The broker's commission and slippage on an order for all the equity, as fractions of it."""
@@ -45,11 +62,14 @@ class OrderManager:
         """
         ours = bool(self.orders)
         if ours:
+            while self._withheld:  # an order that cannot fill lapses
+                self.broker.cancel(self._withheld.pop())
             for order in self.orders:
                 if not order.alive() and order.status != order.Completed:
                     self.account[REFUSED] = 1
                     self.refused += order.status in (order.Margin, order.Rejected)
             self.orders = [order for order in self.orders if order.alive()]
+            self._placed = set(map(id, self.orders))
         position_of = self.broker.getposition
         for asset, feed in enumerate(self.feeds):
             position = position_of(feed)
@@ -74,5 +94,6 @@ class OrderManager:
                 if size:
                     place = self.strategy.buy if size > 0 else self.strategy.sell
                     self.orders.append(place(data=feed, size=abs(size), **self.options))
+                    self._placed.add(id(self.orders[-1]))
                     if feed.resampling and not feed.replaying:
                         clear_ticks(feed)

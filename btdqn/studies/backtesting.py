@@ -105,8 +105,13 @@ def _prepare(
     if chosen.fee != agent.settings.fee:
         notes.append(f"The agent was made for a fee of {agent.settings.fee:.3%}, and pays {chosen.fee:.3%} here.")
     notes += filter(None, [bar_size_complaint(agent, market.index[-1000:])])
-    costs = Costs.of(chosen)
-    return market, [(first, named(agent, market))], costs, {"sample": sample, "notes": notes}
+    costs = Costs.of(chosen, market.prices[: first + 1], 0.0 if other else agent.fit.slippage)
+    return (
+        market,
+        [(first, named(agent, market))],
+        costs,
+        {"sample": sample, "notes": notes + findings.spread_notes(chosen, costs)},
+    )
 
 
 def _unseen(agent: Agent, market: Market) -> tuple[int, str]:

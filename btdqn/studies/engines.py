@@ -11,7 +11,8 @@ from btdqn import analyzers
 from btdqn.feeds import make_feed
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.dqn.network import one_thread
-from btdqn.rl_core.market.prices import FIELDS
+from btdqn.rl_core.market.prices import FIELDS, VOLUME, Prices
+from btdqn.rl_core.market.spreads import half_spreads
 from btdqn.rl_core.trading.account import CASH, new_accounts, units_of
 from btdqn.rl_core.trading.rules import FALLBACK, Rules
 from btdqn.rl_core.trading.simulator import GREEDY, Rollout, Simulator
@@ -29,8 +30,10 @@ class Costs(NamedTuple):
     interest: float
 
     @classmethod
-    def of(cls, settings: Settings) -> "Costs":
-        return cls(settings.cash, settings.fee, settings.slippage, settings.interest)
+    def of(cls, settings: Settings, history: Prices, known: float = 0.0) -> "Costs":
+        """The default slippage is half the spread that the bars before the test show, if more than is `known`."""
+        slippage = max(known, float(half_spreads(history).max())) if settings.slippage is None else settings.slippage
+        return cls(settings.cash, settings.fee, slippage, settings.interest)
 
 
 class Record(NamedTuple):
@@ -51,12 +54,14 @@ def new_cerebro(costs: Costs) -> bt.Cerebro:
     cerebro = bt.Cerebro(stdstats=False)
     cerebro.broker.setcash(costs.cash)
     cerebro.broker.setcommission(commission=costs.fee, interest=costs.interest)
-    cerebro.broker.set_slippage_perc(costs.slippage)
+    cerebro.broker.set_slippage_perc(costs.slippage, slip_out=True)  # else it is capped at the bar's range
     return cerebro
 
 
 def through_backtrader(market: Market, schedule: Schedule, costs: Costs) -> Record:
     begin = max(0, min(row - agent.warm_up() for row, agent in schedule))
+    traded = market.prices.bars[begin::-1, VOLUME] > 0
+    begin -= int(traded.argmax(axis=0).max())  # back to a bar that shows the strategy that there are volumes
     # Just after the bar before, since Backtrader rounds times.
     starts = {market.index[row - 1] + pd.Timedelta(milliseconds=1): agent for row, agent in schedule}
     market, first = market[begin:], schedule[0][0] - begin

@@ -8,7 +8,8 @@ import pandas as pd
 from btdqn import analyzers
 from btdqn.feeds.clock import time_name
 from btdqn.rl_core.market.prices import CLOSE, FIELDS, OPEN
-from btdqn.studies.engines import Record, Schedule
+from btdqn.settings import Settings
+from btdqn.studies.engines import Costs, Record, Schedule
 from btdqn.studies.market import Market
 from btdqn.studies.result import Result
 
@@ -69,6 +70,8 @@ def remarks(market: Market, schedule: Schedule, record: Record) -> list[str]:
     if (stopped := equity <= floor).any():
         cause = "The account was ruined" if equity[stopped].iloc[0] <= 0 else "The drawdown limit was reached"
         notes.append(f"{cause} on {time_name(stopped.idxmax())}, and trading stopped.")
+    if (shut := 1 - market.prices.tradable[-len(equity) :].mean()) >= 0.01:
+        notes.append(f"{shut:.0%} of the bars have no volume. Nothing fills on those, and orders for them lapse.")
     closes = market.prices.close[-len(equity) :]
     invested = record.positions.to_numpy()[-1] @ closes[-1] / equity.iloc[-1] if equity.iloc[-1] > 0 else 0
     if held == len(schedule) and 0 < invested < 0.97:
@@ -78,6 +81,15 @@ def remarks(market: Market, schedule: Schedule, record: Record) -> list[str]:
     if settings.lot and record.fills.empty and closes[0].min() * settings.lot > equity.iloc[0]:
         notes.append(f"The cash does not buy one lot of {settings.lot:g}. Raise cash, or lower lot.")
     return notes
+
+
+def spread_notes(settings: Settings, costs: Costs) -> list[str]:
+    if settings.slippage is not None or not costs.slippage:
+        return []
+    return [
+        f"The bars show a spread of {2 * costs.slippage:.3%}, so each fill pays half of that as slippage. "
+        "Give --slippage (slippage=) to use your own figure."
+    ]
 
 
 def suspicious_columns(market: Market) -> list[str]:

@@ -30,6 +30,7 @@ class Result:
     agents: dict[str, "Agent"] = field(default_factory=dict)  # whose training the report shows, by a name for the run
     agent: "Agent | None" = None  # the one to keep
     later: Callable[[], dict[str, Any]] = dict  # more facts, which take another run to find
+    review: Callable[["analyzers.Verdict"], "analyzers.Verdict"] = lambda verdict: verdict  # may overrule the test
 
     @property
     def returns(self) -> pd.Series:
@@ -65,7 +66,8 @@ class Result:
             return None
         periods = analyzers.periods_per_year(self.equity.index)  # as in the figures, so that both show one Sharpe ratio
         trials = self.facts["trials"]
-        return analyzers.compare(self.returns, benchmark, trials=trials, positions=self.positions, periods=periods)
+        found = analyzers.compare(self.returns, benchmark, trials=trials, positions=self.positions, periods=periods)
+        return self.review(found)
 
     @cached_property
     def summary(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from btdqn.analyzers.significance.verdict import Verdict
 from btdqn.errors import StorageError
 from btdqn.storage import check_format
 from btdqn.studies.result import Result
@@ -70,7 +71,8 @@ def load_run(folder: str | os.PathLike[str], *, agent: bool = True) -> Result:
         )
         frames = {name: bars[name].set_axis(curves.index) for name in summary["assets"]}
         result = Result(curves["equity"], curves["benchmark"], positions, fills, frames, summary)
-        has_agent = summary.pop("has_agent")
+        has_agent, said = summary.pop("has_agent"), summary["verdict"]
+        result.verdict = said and Verdict(**said | {"interval": said["interval"] and tuple(said["interval"])})
     except (OSError, ValueError, KeyError, AttributeError, TypeError) as error:
         raise StorageError(f"The run in {folder} is damaged or incomplete: {error}") from error
     result.summary, result.episodes, result.epochs = summary, episodes, epochs

@@ -100,12 +100,13 @@ def walk_forward(
         for n in range(seeds)
     ]
 
-    costs = Costs.of(settings)
+    costs = Costs.of(settings, market.prices[: spans[0][1] + 1])
     backtests = [partial(through_backtrader, shared, schedule, costs) for schedule in schedules]
     records = pool.run(backtests, progress and partial(progress, "Backtesting"))
     notes = [f"There are too few bars for {folding.folds} folds, so it used {len(spans)}."] * (
         len(spans) < folding.folds
     )
+    notes += findings.spread_notes(settings, costs)
     if kept:
         whose = "the folds' agents" if len(spans) > 1 else "an agent trained on the early bars"
         notes.append(
@@ -159,9 +160,11 @@ def train_chain(market: Market, settings: Settings, spans: Sequence[slice]) -> l
     return agents
 
 
-def split_options(preset: str | None, options: dict[str, Any]) -> tuple[Folding, Settings]:
+def split_options(
+    preset: str | None, options: dict[str, Any], base: Settings | None = None
+) -> tuple[Folding, Settings]:
     folding = Folding(**{name: value for name, value in options.items() if name in FOLDING_OPTIONS})
-    return folding, Settings().updated(
+    return folding, (base or Settings()).updated(
         preset, **{name: value for name, value in options.items() if name not in FOLDING_OPTIONS}
     )
 

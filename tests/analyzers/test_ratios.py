@@ -92,9 +92,9 @@ def test_bad_curves_are_refused(equity, cause):
         performance(equity)
 
 
-def test_buy_and_hold_pays_costs_and_slips_no_further_than_the_high():
+def test_buy_and_hold_pays_costs_and_slips_also_beyond_the_high():
     a = pd.DataFrame({"open": [9, 10, 12], "high": [9, 20, 12], "close": [9, 11, 12]})
     b = pd.DataFrame({"open": [4, 5, 4], "high": [4, 5.1, 4], "close": [4, 5, 4]})
     value = buy_and_hold({"a": a, "b": b}, cash=202, fee=0.01, slippage=0.1)
-    assert value.tolist() == pytest.approx([202, 100 + 100 * 5 / 5.1, 100 * 12 / 11 + 100 * 4 / 5.1])
+    assert value.tolist() == pytest.approx([202, 100 + 100 * 5 / 5.5, 100 * 12 / 11 + 100 * 4 / 5.5])
     assert buy_and_hold({"a": a[:1]}, cash=7, fee=0, slippage=0).tolist() == [7]

@@ -68,7 +68,7 @@ def rewritten(agent, **changes):
         (lambda agent: agent.to_bytes()[:-10], "truncated"),
         (lambda agent: pickle.dumps({"weights": 1}), "not a safetensors file"),
         (lambda agent: safetensors.torch.save(agent.weights), "not a btdqn agent"),
-        (lambda agent: rewritten(agent, format=2), "format version 2.*Upgrade"),
+        (lambda agent: rewritten(agent, format=99), "format version 99.*Upgrade"),
         (lambda agent: rewritten(agent, shape=[1, 1, 9]), "damaged"),
         (lambda agent: rewritten(agent, settings={"fee": "dear"}), "damaged"),
         (lambda agent: rewritten(agent, assets=["A", "B"]), "damaged"),
@@ -167,3 +167,16 @@ def test_resuming_on_a_few_newer_bars_keeps_what_years_taught():
     before, after = (np.sign(btdqn.simulate(agent, bars[9000:]).positions) for agent in (first, second))
     assert not second.holds
     assert (before == after).mean(axis=None) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"hidden": (4096, 4096, 4096), "members": 64}, "the networks"),
+        ({"batch": 65_536, "members": 64, "hidden": 512}, "one batch"),
+        ({"encoder": "lstm", "history": 300, "hidden": 512, "batch": 4096}, "one batch"),
+    ],
+)
+def test_settings_that_would_exhaust_the_memory_are_refused(settings, cause):
+    with pytest.raises(btdqn.SettingsError, match=f"over the limit of 3 GB, most of it for {cause}"):
+        btdqn.train("synthetic:noise", **settings)

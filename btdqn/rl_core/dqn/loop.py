@@ -86,7 +86,7 @@ class Loop:
         first = max(first, stop - EVALUATION_BARS)
         simulator = replace(data.simulator, rules=data.simulator.rules._replace(fee=settings.fee))
         self.policy.rollout(simulator, data.inputs, np.array([first]), accounts, np.full((1, stop - first), GREEDY))
-        paid = self.prices.bars[first + 1, OPEN] * (1 + settings.fee) * (1 + settings.slippage)
+        paid = self.prices.bars[first + 1, OPEN] * (1 + settings.fee) * (1 + simulator.rules.slippage)
         agent, benchmark = self._profit(accounts, np.array([stop])), np.mean(self.prices.close[stop] / paid) - 1
         _append(self.epochs, episode=len(self.episodes["reward"]), agent=agent, benchmark=benchmark)
 

@@ -1,4 +1,4 @@
-"""All that is fitted to the training bars before the network: scalers, hedge ratio and headroom."""
+"""All that is fitted to the training bars before the network: scalers, hedge ratio, headroom and slippage."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,6 +8,7 @@ import numpy as np
 from btdqn.rl_core.market.cointegration import hedge_ratio, reverts
 from btdqn.rl_core.market.features import CLIP, View, chosen
 from btdqn.rl_core.market.prices import CLOSE, FIELDS, OPEN, Prices
+from btdqn.rl_core.market.spreads import half_spreads
 from btdqn.settings import Settings
 
 GAP_QUANTILE = 0.95  # of gaps up or down, so about one entry in 40 is then refused, and sent again a bar later
@@ -16,6 +17,7 @@ GAP_QUANTILE = 0.95  # of gaps up or down, so about one entry in 40 is then refu
 @dataclass(frozen=True)
 class Preprocessing:
     gap: float  # headroom for the move from a close to the next open
+    slippage: float  # as set, or else half the widest spread among the assets
     hedge: float
     reverts: bool  # whether the `level` feature was shown to have a mean to return to
     typical: list[float]  # each asset's mean close
@@ -37,6 +39,7 @@ class Preprocessing:
         gap = np.quantile(gaps, GAP_QUANTILE) * (2 if settings.short else 1)
         return cls(
             gap=min(float(gap), 0.1) + 1e-4 if settings.headroom is None else settings.headroom,
+            slippage=float(half_spreads(prices).max()) if settings.slippage is None else settings.slippage,
             hedge=hedge,
             reverts="level" in scalers and reverts(view.traded[:-1][within], view.returns[within]),
             typical=prices.close.mean(axis=0).tolist(),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -40,3 +41,9 @@ class Prices:
     @property
     def close(self) -> np.ndarray:
         return self.bars[:, CLOSE]
+
+    @cached_property
+    def tradable(self) -> np.ndarray:
+        """(bars, assets): where an order can fill. After an asset's first volume, a bar without one had no trades."""
+        traded = self.bars[:, VOLUME] > 0
+        return traded | ~np.logical_or.accumulate(traded)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from btdqn.rl_core.jit import compiled
-from btdqn.rl_core.market.prices import CLOSE, DAY, HIGH, LOW, OPEN, Prices
+from btdqn.rl_core.market.prices import CLOSE, DAY, OPEN, Prices
 from btdqn.rl_core.trading.account import CASH, ENTRY, HALTED, HOLDING, REFUSED, UNITS, cell, equity_of, mark_to_market
 from btdqn.rl_core.trading.orders import REDUCTIONS, orders_for
 from btdqn.rl_core.trading.rules import Rules
@@ -32,7 +32,7 @@ def step(
     Where `log` has room, each order is logged there, from `count` on, as (row, asset, size, price); a refused one
     has no price. The new count is returned too.
     """
-    (rules, bars, days), target, orders = market, room[0], room[1]
+    (rules, bars, days, tradable), target, orders = market, room[0], room[1]
     close, bar = bars[row, CLOSE], bars[row + 1]
     before = equity_of(account, close)
     target_of(rules, account, close, action, target)
@@ -49,11 +49,10 @@ def step(
             units, size = account[cell(asset, UNITS)], orders[kind, asset]
             if size == 0:
                 continue
-            price = bar[OPEN, asset]
-            if rules.slippage > 0 and size > 0:
-                price = min(price * (1 + rules.slippage), bar[HIGH, asset])
-            elif rules.slippage > 0:
-                price = max(price * (1 - rules.slippage), bar[LOW, asset])
+            if not tradable[row + 1, asset]:  # the order lapses, and the next decision sizes anew
+                account[REFUSED] = 1
+                continue
+            price = bar[OPEN, asset] * (1 + np.sign(size) * rules.slippage)
             cash = account[CASH] - size * price - abs(size) * price * rules.fee
             if kind != REDUCTIONS and cash < 0:
                 account[REFUSED], price = 1, np.nan
@@ -79,7 +78,7 @@ def step(
 @compiled
 def _rollout(market: tuple, plan: tuple, values: np.ndarray, floor: float, out: tuple, room: tuple) -> int:
     (rows, accounts, actions), (trail, rewards, log) = plan, out
-    (rules, bars, _), (target, _, afterstates, q) = market, room
+    (rules, bars, _, _), (target, _, afterstates, q) = market, room
     count = len(log) * 0  # a literal 0 would compile `step` a second time
     for episode in range(len(rows)):
         account = accounts[episode]
@@ -160,8 +159,8 @@ class Simulator:
     prices: Prices
 
     @cached_property
-    def _market(self) -> tuple[Rules, np.ndarray, np.ndarray]:
-        return self.rules, self.prices.bars, self.prices.times // DAY
+    def _market(self) -> tuple:
+        return self.rules, self.prices.bars, self.prices.times // DAY, self.prices.tradable
 
     @cached_property
     def _scratch(self) -> tuple[np.ndarray, ...]:

@@ -12,7 +12,7 @@ import pandas as pd
 from btdqn.errors import StorageError
 from btdqn.storage import check_format
 
-FORMAT = 1
+FORMAT = 2  # under 1, slippage was capped at the bar's range, and bars without volume filled orders
 JOURNAL = "journal.jsonl"
 
 
@@ -60,12 +60,12 @@ class Journal:
 
     def terms(self) -> dict[str, Any] | None:
         for terms in self._lines():
-            check_format(terms.pop("format", None), FORMAT, self.path)
+            check_format(terms.get("format"), FORMAT, self.path)
             return terms
         return None
 
     def begin(self, terms: dict[str, Any]) -> None:
-        self._append({"format": FORMAT} | terms)
+        self._append(terms)
 
     def entries(self) -> Iterator[Entry]:
         lines, last = self._lines(), -1

@@ -29,7 +29,7 @@ from btdqn.strategies.schedule import AgentLike, as_agent
 from btdqn.studies.backtesting import judge, named
 from btdqn.studies.engines import Costs, Record, new_cerebro
 from btdqn.studies.market import Market
-from btdqn.studies.paper.journal import Decision, Entry, Journal
+from btdqn.studies.paper.journal import FORMAT, Decision, Entry, Journal
 from btdqn.studies.result import Result
 from btdqn.studies.runs import AGENT, SUMMARY, store_run
 
@@ -78,8 +78,11 @@ def paper(
         cerebro = new_cerebro(Costs(terms["cash"], terms["fee"], terms["slippage"], agent.settings.interest))
         for feed in LiveMarket(sources, size, since, stop, known, clients).feeds():
             cerebro.adddata(feed)
+        if terms["format"] == 1:  # a run keeps the fills that it began with, or its journal could not be replayed
+            cerebro.broker.set_slippage_perc(terms["slippage"])
+        strategy = _FillingAnyBar if terms["format"] == 1 else DQNStrategy
         # Just before that bar, since Backtrader rounds times.
-        cerebro.addstrategy(DQNStrategy, agent={pd.Timestamp(terms["start"] - 1, unit="ms"): agent})
+        cerebro.addstrategy(strategy, agent={pd.Timestamp(terms["start"] - 1, unit="ms"): agent})
         cerebro.addanalyzer(_Recorder, keep=writer.keep)
         try:
             cerebro.run()
@@ -114,7 +117,8 @@ def _terms(agent: Agent, sources: list[str], size: pd.Timedelta, given: dict[str
     if (folder / AGENT).exists() and Agent.load(folder / AGENT).to_bytes() != agent.to_bytes():
         raise SettingsError(f"{folder} holds another agent. Give {folder / AGENT}, or choose another folder.")
     chosen = agent.settings.updated(**given)
-    terms = {name: getattr(chosen, name) for name in ("cash", "fee", "slippage")}
+    slippage = agent.fit.slippage if chosen.slippage is None else chosen.slippage
+    terms: dict[str, Any] = {"format": FORMAT, "cash": chosen.cash, "fee": chosen.fee, "slippage": slippage}
     terms["sources"] = [source.casefold() for source in sources]
     if began:
         check_same(f"The paper run in {folder}", began, began | {name: terms[name] for name in ("sources", *given)})
@@ -125,6 +129,11 @@ def _terms(agent: Agent, sources: list[str], size: pd.Timedelta, given: dict[str
 
 def _when(moment: int) -> str:
     return pd.Timestamp(moment, unit="ms", tz="UTC").isoformat()
+
+
+class _FillingAnyBar(DQNStrategy):
+    def _is_open(self, asset: int) -> bool:
+        return True
 
 
 class _Recorder(analyzers.Ledger):
@@ -243,6 +252,10 @@ def read_paper(folder: str | os.PathLike[str]) -> Result:
     if agent.is_other(names):
         trading = agent.refitted(market.prices[: first + 1])
         notes.append(f"The agent learned on {', '.join(agent.assets)}.")
+    if terms["format"] == 1:
+        notes.append(
+            "It began under btdqn 0.1, and keeps its fills: on any bar, with slippage capped at the bar's range."
+        )
     if late:
         notes.append(
             f"Decisions made late, on starting or after an outage: {late:,} of {len(account):,}. "

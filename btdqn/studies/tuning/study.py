@@ -21,6 +21,7 @@ from btdqn.errors import BtdqnError, DataError, SettingsError, extra
 from btdqn.feeds.clock import time_name
 from btdqn.progress import Stages
 from btdqn.rl_core.agent import Agent
+from btdqn.settings import Settings
 from btdqn.storage import claimed
 from btdqn.studies.backtesting import backtest
 from btdqn.studies.market import Data, Market
@@ -32,7 +33,7 @@ from btdqn.studies.workers import Workers
 
 with extra("tune"):
     from btdqn.studies.tuning import search
-    from btdqn.studies.tuning.study_storage import StudyStorage
+    from btdqn.studies.tuning.study_storage import StudyStorage, defaults_of
 
 
 def tune(
@@ -54,7 +55,7 @@ def tune(
     and `storage` an Optuna URL in place of SQLite in the folder. Other keywords are fixed settings, and the folding
     options of `walk_forward`.
     """
-    folding, settings = split_options(preset, options)
+    folding, settings = split_options(preset, options, Settings(**defaults_of(out)))
     check_count("trials", trials, 1)
     if not (isinstance(holdout, float) and 0 < holdout < 1):
         raise SettingsError(f"holdout is the share of the bars to keep out, between 0 and 1, not {holdout!r}.")

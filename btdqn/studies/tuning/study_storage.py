@@ -2,8 +2,9 @@
 
 import base64
 import json
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,8 @@ from btdqn.studies.tuning.search import as_optuna
 from btdqn.studies.tuning.space import Space
 from btdqn.studies.tuning.trials import Trial
 
-FORMAT = 1
+FORMAT = 2
+DEFAULTS_OF_FORMAT_1 = {"slippage": 0.0}  # where today's differ
 DATABASE, POINTER = "study.db", "study.json"
 PIECE = 60_000  # characters: MySQL's TEXT holds 65,535
 
@@ -32,6 +34,7 @@ class StudyStorage:
             raise StorageError("A storage is a URL like postgresql://user:password@host/database or sqlite:///a.db.")
         self._space, self._pointer = space, folder / POINTER
         self._place = folder / DATABASE if storage is None else without_secrets(storage)
+        version = FORMAT
         where = {"storage": DATABASE if storage is None else self._place}
         name = "btdqn" if storage is None else folder.resolve().name
         with self._explained():
@@ -39,7 +42,7 @@ class StudyStorage:
                 pointer = json.loads(self._pointer.read_text(encoding="utf-8"))
                 check_format(pointer["format"], FORMAT, self._pointer)
                 check_same(f"The study in {folder}", {"storage": pointer["storage"]}, where)
-                name = pointer["name"]
+                name, version = pointer["name"], pointer["format"]
             url = sqlalchemy.URL.create("sqlite", database=str(self._place)).render_as_string()
             self._storage = optuna.storages.RDBStorage(storage or url)
             self._study = optuna.create_study(
@@ -53,7 +56,7 @@ class StudyStorage:
                 self._study.set_user_attr("btdqn", {"format": FORMAT, "terms": terms})
             self.trials = {trial.number: trial for trial in map(_read, trials)}
         with replacing(self._pointer) as scratch:
-            scratch.write_text(json.dumps({"format": FORMAT, "name": name} | where), encoding="utf-8")
+            scratch.write_text(json.dumps({"format": version, "name": name} | where), encoding="utf-8")
 
     def add(self, trial: Trial) -> None:
         packed = "" if trial.returns is None else base64.b64encode(trial.returns.astype("<f4").tobytes()).decode()
@@ -96,6 +99,14 @@ class StudyStorage:
             ) from None
         except (ValueError, KeyError, TypeError):
             raise StorageError(f"The study in {self._place} is damaged, or that is not a storage URL.") from None
+
+
+def defaults_of(folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """The defaults with which a folder's study began, where they have changed since."""
+    with suppress(OSError, ValueError, LookupError, TypeError):  # opening the study says what is wrong with it
+        if json.loads(Path(folder, POINTER).expanduser().read_bytes())["format"] == 1:
+            return DEFAULTS_OF_FORMAT_1
+    return {}
 
 
 def _with_newer_settings(began: dict[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:

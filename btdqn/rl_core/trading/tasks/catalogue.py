@@ -2,12 +2,15 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from btdqn.rl_core.trading.rules import BUY_SELL, FLAT, HOLDINGS, KEEP, REWARDS, Rules
 from btdqn.settings import Settings
+
+if TYPE_CHECKING:  # reports read the traits, and must not wait for Numba
+    from btdqn.rl_core.market.preprocessing import Preprocessing
 
 Moves = dict[str, Sequence[int]]  # an action's name: its row of Rules.moves
 
@@ -80,10 +83,10 @@ def task_of(settings: Settings) -> Task:
     return TASKS[str(settings.task)]
 
 
-def make_rules(settings: Settings, space: ActionSpace, gap: float, fee: float, slippage: float) -> Rules:
-    """The rules of a run that pays `fee` and `slippage`, for an agent that holds back `gap` for the open."""
+def make_rules(settings: Settings, space: ActionSpace, fit: "Preprocessing", fee: float, slippage: float) -> Rules:
+    """The rules of a run that pays `fee` and `slippage`, for an agent that was fitted as `fit` says."""
     # A switch pays twice, and may close a position that has grown; without this a dearer broker refuses every order.
-    costs = 2.5 * (max(fee, settings.fee) + max(slippage, settings.slippage))
+    costs = 2.5 * (max(fee, settings.fee) + max(slippage, fit.slippage))
     return Rules(
         sizing=space.sizing,
         weights=space.weights,
@@ -95,9 +98,9 @@ def make_rules(settings: Settings, space: ActionSpace, gap: float, fee: float, s
         fee=float(fee),
         slippage=float(slippage),
         interest=settings.interest,
-        cost_rate=training_fee(settings) + settings.slippage,
-        headroom=min(0.9, gap + costs),
-        patient_headroom=min(0.9, costs + (gap / 4 if settings.headroom is None else gap)),
+        cost_rate=training_fee(settings) + fit.slippage,
+        headroom=min(0.9, fit.gap + costs),
+        patient_headroom=min(0.9, costs + fit.gap / (4 if settings.headroom is None else 1)),
         lot=settings.lot,
         max_position=settings.max_position,
         max_hold=float(settings.max_hold or 0),
