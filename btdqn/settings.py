@@ -15,6 +15,7 @@ from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 from btdqn.errors import SettingsError
 
 PRESETS = Path(__file__).with_name("presets")
+MOST_FEE = 0.05
 SEQUENCE_ENCODERS = ("cnn", "rnn", "gru", "lstm", "transformer")
 TASKS_OF = {"short": ("single", "pairs"), "idle": ("single", "pairs"), "hedge": ("pairs",)}  # the others suit any task
 
@@ -32,8 +33,8 @@ class Settings:
         None, "What the agent chooses between. By default `single` for one asset and `rotation` for several."
     )
     cash: float = setting(10_000.0, "Starting cash.", 1e-6)
-    fee: float = setting(0.001, "Commission as a fraction of the traded value: 0.001 is 0.1%.", high=0.05)
-    train_fee: float | None = setting(None, "The commission that the agent learns with, if not `fee`.", high=0.05)
+    fee: float = setting(0.001, "Commission as a fraction of the traded value: 0.001 is 0.1%.", high=MOST_FEE)
+    train_fee: float | None = setting(None, "The commission that the agent learns with, if not `fee`.", high=MOST_FEE)
     slippage: float | None = setting(
         None,
         "Fraction by which a fill is worse than the open. By default half the spread that the bars show.",

@@ -23,6 +23,13 @@ _TIMEFRAMES = {
     bt.TimeFrame.Seconds: pd.Timedelta(seconds=1),
     bt.TimeFrame.MicroSeconds: pd.Timedelta(microseconds=1),
 }
+# Backtrader takes a stamp for a bar's end, and so joins the bar of 10:00 to the hour before. Half a unit's offset
+# puts it in its own hour. The joined bar keeps the stamp of its last part, so it never comes before a finer feed's.
+BY_STARTS = {"boundoff": 0.5, "adjbartime": False}
+
+
+def size_of(timeframe: int, compression: int) -> pd.Timedelta:
+    return _TIMEFRAMES[timeframe] * compression
 
 
 def timeframe_of(size: pd.Timedelta) -> tuple[int, int]:
@@ -53,6 +60,12 @@ class ArrayFeed(bt.feed.DataBase):
         super().start()
         self._row = 0
 
+    def resample(self, **options: Any) -> None:
+        super().resample(**_joining(options))
+
+    def replay(self, **options: Any) -> None:
+        super().replay(**_joining(options))
+
     def preload(self) -> None:
         # Filters and tzinput act on each bar as it loads, and lookahead has already padded the buffers.
         if self._filters or self._tzinput or self.lines.datetime.extension:
@@ -76,6 +89,12 @@ class ArrayFeed(bt.feed.DataBase):
             line[0] = value
         self._row += 1
         return True
+
+
+def _joining(options: dict[str, Any]) -> dict[str, Any]:
+    """Join bars within the day by their starts, as `interval=` does, unless the caller says where the edges are."""
+    intraday = bt.TimeFrame.Ticks < options.get("timeframe", bt.TimeFrame.Days) < bt.TimeFrame.Days
+    return BY_STARTS | options if intraday and not options.keys() & {*BY_STARTS, "bar2edge", "rightedge"} else options
 
 
 def make_feed(bars: pd.DataFrame, name: str | None = None) -> ArrayFeed:

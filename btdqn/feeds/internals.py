@@ -17,6 +17,17 @@ def is_clone(feed: bt.AbstractDataBase) -> bool:
     return bool(feed._clone)
 
 
+def timeframe(feed: bt.AbstractDataBase) -> int:
+    """Of the bars that it delivers, after any resampling."""
+    return feed._timeframe
+
+
+def intraday_resampler(feed: bt.AbstractDataBase) -> bt.Resampler | bt.Replayer | None:
+    """The filter that joins its bars into longer ones within the day, if it has one."""
+    joiners = (own for own, _, _ in feed._filters if isinstance(own, bt.Resampler | bt.Replayer))
+    return next((own for own in joiners if own.subdays), None)
+
+
 def minimum_periods(strategy: bt.Strategy) -> list[int]:
     """For each feed, the bars that the strategy's indicators need."""
     return strategy._minperiods

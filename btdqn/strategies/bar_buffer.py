@@ -1,6 +1,6 @@
 """The finished bars that all of a strategy's feeds have, preloaded or handed over one by one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -8,7 +8,9 @@ import backtrader as bt
 import numpy as np
 
 from btdqn.errors import DataError
+from btdqn.feeds.arrayfeed import size_of
 from btdqn.feeds.clock import DAY_MS, to_milliseconds
+from btdqn.feeds.internals import intraday_resampler, timeframe
 from btdqn.rl_core.market.prices import CLOSE, FIELDS, VOLUME, Prices
 
 
@@ -21,10 +23,15 @@ def open_buffer(
     return LiveBuffer(feeds, names, columns, keep)
 
 
-def _milliseconds(float_days: Any) -> Any:
-    """Backtrader's CSV feeds and resampler stamp daily bars 23:59:59.99999, where PandasData keeps midnight."""
-    time = to_milliseconds(float_days)
-    return time - (time % DAY_MS == DAY_MS - 1) * (DAY_MS - 1)
+def _stamping(feed: bt.AbstractDataBase) -> Callable[[Any], Any]:
+    """From a feed's times in milliseconds to those of the same bars in a file."""
+    if (joiner := intraday_resampler(feed)) and joiner.p.boundoff and not joiner.p.adjbartime:
+        size = size_of(joiner.p.timeframe, joiner.p.compression).total_seconds() * 1000
+        return lambda time: time - time % DAY_MS % size  # it has the stamp of its last part
+    if timeframe(feed) < bt.TimeFrame.Days:
+        return lambda time: time
+    # Backtrader's CSV feeds and resampler stamp daily bars 23:59:59.99999, where PandasData keeps midnight.
+    return lambda time: time - (time % DAY_MS == DAY_MS - 1) * (DAY_MS - 1)
 
 
 class BarBuffer:
@@ -34,7 +41,7 @@ class BarBuffer:
     def __init__(self, feeds: Sequence[bt.AbstractDataBase], names: Sequence[str], columns: Sequence[str]) -> None:
         self.feeds, self.names, self.columns = feeds, tuple(names), tuple(columns)
         self._first_volume = np.full(len(feeds), np.inf)  # the row on which each showed one
-        self.clocks = [feed.lines.datetime for feed in feeds]
+        self.clocks, self.stampings = [feed.lines.datetime for feed in feeds], list(map(_stamping, feeds))
         self.lines = [
             [_line(feed, name, field) for field in (*FIELDS, *columns)] for feed, name in zip(feeds, names, strict=True)
         ]
@@ -89,7 +96,8 @@ class PreloadedBuffer(BarBuffer):
     def __init__(self, feeds: Sequence[bt.AbstractDataBase], names: Sequence[str], columns: Sequence[str]) -> None:
         super().__init__(feeds, names, columns)
         times = [
-            _milliseconds(np.array(clock.array)[: clock.buflen()]).astype(np.int64) * 10**6 for clock in self.clocks
+            stamping(to_milliseconds(np.array(clock.array)[: clock.buflen()])).astype(np.int64) * 10**6
+            for clock, stamping in zip(self.clocks, self.stampings, strict=True)
         ]
         for asset, own in enumerate(times):
             if (np.diff(own) <= 0).any():
@@ -140,7 +148,8 @@ class LiveBuffer(BarBuffer):
         self._unfinished = self._finished.copy()
 
     def _read(self, asset: int) -> tuple[int, list[float]]:
-        return int(_milliseconds(self.clocks[asset][0])) * 10**6, [line[0] for line in self.lines[asset]]
+        time = self.stampings[asset](to_milliseconds(self.clocks[asset][0]))
+        return int(time) * 10**6, [line[0] for line in self.lines[asset]]
 
     def advance(self) -> bool:
         fresh = False

@@ -12,13 +12,13 @@ import pandas as pd
 
 from btdqn.errors import BtdqnWarning, SettingsError
 from btdqn.feeds.clock import bar_size, size_name
-from btdqn.feeds.internals import feed_names, minimum_periods
+from btdqn.feeds.internals import feed_names, intraday_resampler, minimum_periods
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.prices import Prices
 from btdqn.rl_core.trader import Trader, settle
 from btdqn.rl_core.trading.account import HOLDING
-from btdqn.settings import suggestion
+from btdqn.settings import MOST_FEE, suggestion
 from btdqn.strategies.bar_buffer import open_buffer
 from btdqn.strategies.order_manager import OrderManager
 from btdqn.strategies.schedule import as_schedule
@@ -81,6 +81,11 @@ class DQNStrategy(bt.Strategy):
                 raise SettingsError(f"feeds must name {len(assets)} different feeds, one for each asset of the agent.")
         return [feeds[index] for index in match_assets(assets, self._names_of(feeds))]
 
+    @property
+    def trades_spread(self) -> bool:
+        """Whether the traded feeds are the legs of one spread, which the analyzers count as one trade."""
+        return self.schedule[0][1].task.spread
+
     def _feed(self, which: object) -> bt.AbstractDataBase:
         names = feed_names(self)
         for number, feed in enumerate(self.datas):
@@ -119,6 +124,13 @@ class DQNStrategy(bt.Strategy):
         if self.p.feeds is None and len(self.datas) > 1 and self._others[0] and not first.made_up:
             pairs = ", ".join(f"{name} for {asset}" for name, asset in zip(names, first.assets, strict=True))
             self.warn("assets", f"The agent learned on assets by other names, and trades {pairs}. Choose with feeds=.")
+        if any(joiner and not joiner.p.boundoff for joiner in map(intraday_resampler, feeds)):
+            self.warn(
+                "resampled",
+                "Backtrader takes a stamp for a bar's end, and joins the bar of 10:00 to those before it. If the feed "
+                "stamps starts, the agent gets other bars than in btdqn.backtest. For the same ones, resample a "
+                "btdqn.feeds.make_feed, or pass boundoff=0.5 and adjbartime=False.",
+            )
         if self.env.sizers:
             self.warn(
                 "sizer", "The agent sizes its own orders and ignores the sizer. Use fraction=, or override adjust."
@@ -239,11 +251,13 @@ class DQNStrategy(bt.Strategy):
         if self._others[active]:
             agent = agent.refitted(buffer.around(agent.settings.refit_bars, 0))
         fee, slippage = self._manager.costs(buffer.close, self.broker.getvalue() * self._fraction)
-        if not np.isclose(fee, agent.settings.fee, rtol=0.2, atol=1e-6):
+        nearest = max(fee, 0)  # an agent cannot learn with a rebate
+        if not np.isclose(nearest, agent.settings.fee, rtol=0.2, atol=1e-6):
+            retrain = f", or train it with fee={nearest:.3g}" if nearest <= MOST_FEE else ""
             self.warn(
                 "fee",
                 f"The broker's commission is {fee:.3%}, but the agent was made for {agent.settings.fee:.3%}. Call "
-                f"broker.setcommission(commission={agent.settings.fee:g}), or train it with fee={fee:.3g}.",
+                f"broker.setcommission(commission={agent.settings.fee:g}){retrain}.",
             )
         if self._manager.simulated and slippage < agent.fit.slippage / 2 > agent.settings.fee / 4:
             self.warn(

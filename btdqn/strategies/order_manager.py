@@ -45,10 +45,14 @@ class OrderManager:
         self.broker.set_filler(self._filler)
 
     def costs(self, close: np.ndarray, equity: float) -> tuple[float, float]:
-        """The broker's commission and slippage on an order for all the equity, as fractions of it."""
+        """The broker's commission and slippage on an order for all the equity, as fractions of it.
+
+        The commission is the mean of a purchase's and a sale's, since a tax may fall on one of them.
+        """
         value, slippage = max(equity, 1e-6), 0.0
         fee = max(
-            self.broker.getcommissioninfo(feed).getcommission(value / price, price) / value
+            sum(self.broker.getcommissioninfo(feed).getcommission(side * value / price, price) for side in (1, -1))
+            / (2 * value)
             for feed, price in zip(self.feeds, close.tolist(), strict=True)
         )
         if self.simulated and self.broker.p.slip_open:

@@ -68,3 +68,11 @@ def test_the_last_resampled_bar_fills_at_its_own_open_once_ticks_are_cleared():
         return run(Buyer, cerebro=cerebro).position.price
 
     assert (price(clear=False), price(clear=True)) == (100, 93)
+
+
+def test_a_feed_tells_its_timeframe_and_its_resampler_within_the_day():
+    cerebro, frames = bt.Cerebro(), (bt.TimeFrame.Minutes, bt.TimeFrame.Days)
+    minutes, days = (cerebro.resampledata(feed(), timeframe=frame, compression=2) for frame in frames)
+    assert (internals.timeframe(minutes), internals.timeframe(days)) == frames
+    assert internals.intraday_resampler(minutes).p.compression == 2
+    assert internals.intraday_resampler(days) is internals.intraday_resampler(feed()) is None

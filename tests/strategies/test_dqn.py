@@ -328,3 +328,49 @@ def test_common_slips_in_a_subclass_or_setup_are_named(agent, data):
     said = " ".join(warnings_of(data, agent={"2030": agent}, cerebro=cerebro))
     assert "ignores the sizer" in said
     assert "schedule starts after" in said
+
+
+@pytest.mark.parametrize("hours", [("00:00", "23:59"), ("09:30", "15:15")], ids=["always open", "ends off the hour"])
+@pytest.mark.parametrize("minutes", [60, 240])
+def test_bars_resampled_within_the_day_trade_as_in_a_backtest(hours, minutes):
+    parts = gappy(bars=96 * 130, freq="15min", gap=0.001, move=0.004).between_time(*hours)
+    parts = parts[np.random.default_rng(0).random(len(parts)) > 0.1][: 25 * minutes // 3 * 2]
+    rule = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"}
+    joined = parts.resample(f"{minutes}min").agg(rule).dropna()
+    agent, size = busy_agent(joined, 150, short=True), {"timeframe": bt.TimeFrame.Minutes, "compression": minutes}
+    advised = size | {"boundoff": 0.5, "adjbartime": False}
+    for feed, options in (make_feed(parts), size), (bt.feeds.PandasData(dataname=parts), advised):
+        cerebro = bt.Cerebro(stdstats=False)
+        cerebro.resampledata(feed, **options)
+        assert_as_simulated(run_cerebro({}, agent=agent, cerebro=cerebro)[1], agent, joined)
+    cerebro = bt.Cerebro(stdstats=False)
+    cerebro.replaydata(make_feed(parts), **size)
+    replayed = run_cerebro({}, Watcher, agent=agent, cerebro=cerebro)[0].seen
+    np.testing.assert_allclose(replayed, run_cerebro({"": joined}, Watcher, agent=agent)[0].seen[:-1], atol=1e-12)
+
+
+def test_backtraders_own_edges_end_a_session_off_the_hour_and_are_explained(agent):
+    parts, cerebro = gappy(bars=48 * 9, freq="30min").between_time("13:30", "15:30"), bt.Cerebro()
+    cerebro.resampledata(bt.feeds.PandasData(dataname=parts), timeframe=bt.TimeFrame.Minutes, compression=60)
+    assert sum("boundoff=0.5" in text for text in warnings_of({}, agent=agent, cerebro=cerebro)) == 1
+    assert len(cerebro.datas[0]) == 9 * 3
+
+
+class TaxOnSales(bt.CommissionInfo):
+    def _getcommission(self, size, price, pseudoexec):
+        return abs(size) * price * (0.011 if size < 0 else 0.001)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "paid", "advised"),
+    [(TaxOnSales(), "0.600%", 0.006), (bt.CommissionInfo(commission=-0.0002), "-0.020%", 0)],
+)
+def test_the_advice_on_a_sales_tax_or_a_rebate_ends_the_warning(agent, data, scheme, paid, advised):
+    def said(agent):
+        cerebro = bt.Cerebro()
+        cerebro.broker.addcommissioninfo(scheme, name="A")
+        return warnings_of({"A": data["A"].iloc[200:]}, agent=agent, cerebro=cerebro)
+
+    (text,) = said(agent)
+    assert f"commission is {paid}" in text and text.endswith(f"fee={advised}.")
+    assert said(busy_agent(data, fee=advised)) == []
