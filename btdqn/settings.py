@@ -16,6 +16,7 @@ from btdqn.errors import SettingsError
 
 PRESETS = Path(__file__).with_name("presets")
 MOST_FEE = 0.05
+RISK_FREE = (-0.1, 1.0)  # bounds that refuse a rate typed in percent
 SEQUENCE_ENCODERS = ("cnn", "rnn", "gru", "lstm", "transformer")
 TASKS_OF = {"short": ("single", "pairs"), "idle": ("single", "pairs"), "hedge": ("pairs",)}  # the others suit any task
 
@@ -41,6 +42,12 @@ class Settings:
         high=0.05,
     )
     interest: float = setting(0.05, "Yearly interest on short positions, as a fraction.", high=5)
+    risk_free: float | None = setting(
+        None,
+        "Yearly rate that cash could earn, for Sharpe ratios. By default they use 0, and the verdict must hold at "
+        "other rates too.",
+        *RISK_FREE,
+    )
     short: bool = setting(False, "Allow short positions in `single`. `pairs` always does.")
     idle: Literal["flat", "keep", "never"] = setting(
         "flat",

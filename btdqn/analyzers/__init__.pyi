@@ -1,7 +1,10 @@
 from .benchmark import buy_and_hold as buy_and_hold
 from .ledger import Ledger as Ledger
 from .metrics import bar_returns as bar_returns
+from .metrics import invested_share as invested_share
 from .metrics import performance as performance
+from .metrics import without_deposits as without_deposits
+from .overfitting import deflated_lead as deflated_lead
 from .overfitting import deflated_sharpe as deflated_sharpe
 from .overfitting import overfitting_probability as overfitting_probability
 from .pairs import cointegration as cointegration
@@ -14,4 +17,5 @@ from .significance.episodes import episode_test as episode_test
 from .significance.verdict import Verdict as Verdict
 from .significance.verdict import compare as compare
 from .trades import round_trips as round_trips
+from .trades import short_interest as short_interest
 from .trades import trade_statistics as trade_statistics

@@ -1,15 +1,18 @@
 """What picking the best of several tries does to a backtest."""
 
 import math
+from collections.abc import Hashable
 from itertools import combinations
 from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 
-from btdqn.analyzers.metrics import ROUNDING
-from btdqn.analyzers.periods import TRADING_DAYS
+from btdqn.analyzers.metrics import ROUNDING, excess_returns, sharpe_ratio
+from btdqn.analyzers.periods import TRADING_DAYS, periods_per_year
 from btdqn.analyzers.samples import check_count, numbers
+from btdqn.analyzers.significance.preconditions import only_held
+from btdqn.analyzers.significance.verdict import compare
 from btdqn.errors import DataError, SettingsError
 
 MOST_PARTS = 20  # already 184,756 ways to choose half
@@ -42,6 +45,41 @@ def deflated_sharpe(
     if trials > 1:
         luck -= (1 - np.euler_gamma) * normal.inv_cdf(1 / trials) + np.euler_gamma * normal.inv_cdf(1 / trials / math.e)
     return normal.cdf((ratio - luck * (variance / periods) ** 0.5) * ((bars - 1) / spread) ** 0.5)
+
+
+def deflated_lead(
+    returns: pd.DataFrame, winner: Hashable, benchmark_returns: pd.Series, *, risk_free: float | None = None
+) -> float | None:
+    """`deflated_sharpe` of the lead in Sharpe ratio that the column `winner` has over the benchmark.
+
+    `returns` has a column per trial. A winner that `compare` does not test, such as one that only holds, gets None.
+    """
+    from scipy import stats
+
+    verdict = compare(returns[winner], benchmark_returns, risk_free=risk_free)
+    if verdict.interval is None or verdict.outcome == "never traded":
+        return None
+    periods, other = periods_per_year(returns.index), benchmark_returns.to_numpy()
+
+    def at_unit_risk(own: np.ndarray) -> np.ndarray:
+        excess = excess_returns(own, own != 0, verdict.risk_free, periods)
+        return excess / (excess.std() or 1)
+
+    # The mean of a lead is the gap in Sharpe ratio. A holder's is rounding, which would pass for luck's spread.
+    leads = {
+        trial: (at_unit_risk(own) - at_unit_risk(other)) * (not only_held(own, other))
+        for trial, own in zip(returns, returns.to_numpy().T, strict=True)
+    }
+    ratios = {trial: sharpe_ratio(lead) * periods**0.5 for trial, lead in leads.items()}
+    return deflated_sharpe(
+        ratios[winner],
+        bars=len(other),
+        trials=len(ratios),
+        variance=float(np.var(list(ratios.values()), ddof=len(ratios) > 1)),
+        skew=stats.skew(leads[winner]),
+        kurtosis=stats.kurtosis(leads[winner], fisher=False),
+        periods=periods,
+    )
 
 
 def overfitting_probability(returns: pd.DataFrame, *, parts: int = 16) -> float:

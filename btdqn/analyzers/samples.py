@@ -1,11 +1,12 @@
 """Checks on what the statistical tests are given."""
 
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError, SettingsError
+from btdqn.settings import RISK_FREE
 
 
 def numbers(sample: pd.Series | pd.DataFrame | np.ndarray, name: str, *, dimensions: int = 1) -> np.ndarray:
@@ -40,3 +41,19 @@ def paired(first: pd.Series, second: pd.Series, names: tuple[str, str]) -> tuple
 def check_count(name: str, value: int, least: int) -> None:
     if not isinstance(value, Integral) or value < least:
         raise SettingsError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def check_rate(risk_free: float | None) -> None:
+    low, high = RISK_FREE
+    if risk_free is not None and not (isinstance(risk_free, Real) and low <= risk_free <= high):
+        raise SettingsError(f"risk_free is a yearly rate from {low:g} to {high:g}, so 4% is 0.04, not {risk_free!r}.")
+
+
+def shares_by_return(invested: pd.Series | float | None, returns: np.ndarray) -> np.ndarray:
+    """The share of the equity that was invested for each return. If unknown, all of it unless the return is 0."""
+    if invested is None:
+        return (returns != 0).astype(float)
+    shares = numbers(np.full(len(returns), invested) if np.ndim(invested) == 0 else invested, "invested shares")
+    if len(shares) - len(returns) not in (0, 1):  # an equity curve has one row more than its returns
+        raise DataError(f"invested has {len(shares):,} bars and the returns have {len(returns):,}. Give the same bars.")
+    return shares[len(shares) - len(returns) :]

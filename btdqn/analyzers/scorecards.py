@@ -9,14 +9,14 @@ import pandas as pd
 
 from btdqn.analyzers.benchmark import buy_and_hold
 from btdqn.analyzers.ledger import Ledger
-from btdqn.analyzers.metrics import bar_returns, performance
+from btdqn.analyzers.metrics import bar_returns, invested_share, performance, without_deposits
 from btdqn.analyzers.periods import periods_per_year
-from btdqn.analyzers.samples import check_count
+from btdqn.analyzers.samples import check_count, check_rate
 from btdqn.analyzers.significance.verdict import compare
 from btdqn.analyzers.trades import round_trips, trade_statistics
 from btdqn.feeds.internals import is_clone
 
-QUOTE = ["bar", "open", "high", "close"]
+QUOTE = ["bar", "open", "high", "close", "interest"]  # the last is all that the feed has cost so far
 MILLISECOND = 1e-3 / 86_400  # in Backtrader's float days
 
 
@@ -24,10 +24,14 @@ class Run(NamedTuple):
     """A ledger from the first decision on, with the market beside it."""
 
     equity: pd.Series
-    benchmark: pd.Series
+    deposits: pd.Series
+    benchmark: pd.Series  # of the first value alone
     positions: pd.DataFrame
     fills: pd.DataFrame
     closes: pd.DataFrame
+    interest: pd.DataFrame
+    invested: pd.Series
+    spread: list[str]  # the names of its legs, if the strategy trades one
 
 
 class Scorecard(Ledger):
@@ -44,10 +48,12 @@ class Scorecard(Ledger):
 
     def next(self) -> None:
         super().next()
-        for feed in self.datas:
+        accrued = self._broker.d_credit if self._simulated else {}
+        for feed, paid in zip(self.datas, self._interest_paid, strict=True):
             bar, lines = len(feed), feed.lines
             # Before a feed starts, its lines give prices from the future.
             self._quotes.extend((bar, lines.open[0], lines.high[0], lines.close[0]) if bar else (0, *[np.nan] * 3))
+            self._quotes.append(paid + accrued.get(feed, 0.0))
 
     def score(self, run: Run) -> dict[str, Any]:
         raise NotImplementedError
@@ -64,7 +70,8 @@ class Scorecard(Ledger):
         equity = ledger["equity"].iloc[first:]
         quotes = np.array(self._quotes).reshape(len(steps), len(self.datas), len(QUOTE))[last[first:]]
         market = [pd.DataFrame(quotes[:, n], index=equity.index, columns=QUOTE) for n in range(len(self.datas))]
-        closes = pd.DataFrame(quotes[:, :, -1], index=equity.index, columns=self._names())
+        closes = pd.DataFrame(quotes[:, :, -2], index=equity.index, columns=self._names())
+        interest = pd.DataFrame(np.diff(quotes[:, :, -1], axis=0, prepend=0), equity.index, closes.columns)
 
         # A clone is a feed that is already there, on another timeframe.
         held = getattr(self.strategy, "traded_feeds", None) or [feed for feed in self.datas if not is_clone(feed)]
@@ -75,7 +82,11 @@ class Scorecard(Ledger):
         watched_only = [id(feed) not in map(id, held) for feed in self.datas] & ~positions.any().to_numpy()
         multipliers = {name: self._costs(feed).p.mult for name, feed in zip(positions, self.datas, strict=True)}
         fills["size"] *= fills["asset"].map(multipliers).astype(float)  # futures: contracts to units
-        return self.score(Run(equity, benchmark, positions.loc[:, ~watched_only], fills, closes))
+        invested = invested_share(equity, positions * pd.Series(multipliers), closes)
+        legs = held if getattr(self.strategy, "trades_spread", False) else []
+        spread = [closes.columns[self._feed_numbers[id(feed)]] for feed in legs]
+        deposits, positions = ledger["deposits"].iloc[first:], positions.loc[:, ~watched_only]
+        return self.score(Run(equity, deposits, benchmark, positions, fills, closes, interest, invested, spread))
 
     def _costs(self, feed: bt.AbstractDataBase) -> bt.CommInfoBase:
         return self.strategy.broker.getcommissioninfo(feed)
@@ -108,13 +119,14 @@ class BuyAndHold(Scorecard):
     """The strategy's return against buy-and-hold's, at the broker's own commission and slippage."""
 
     def score(self, run: Run) -> dict[str, Any]:
-        own, other = (performance(curve) for curve in (run.equity, run.benchmark))
+        own, other = performance(run.equity, deposits=run.deposits), performance(run.benchmark)
+        saved = (run.deposits / run.benchmark).iloc[1:].sum()  # each deposit grows as the benchmark does from then on
         gain, benchmark_gain = own["total_return"], other["total_return"]
         return {
             "start": run.equity.index[0].isoformat(),
             "end": run.equity.index[-1].isoformat(),
             "final_value": own["final_value"],
-            "benchmark_value": other["final_value"],
+            "benchmark_value": float(run.benchmark.iloc[-1] * (1 + saved)),
             "total_return": gain,
             "benchmark_return": benchmark_gain,
             "excess_return": None if gain is None or benchmark_gain is None else gain - benchmark_gain,
@@ -122,28 +134,48 @@ class BuyAndHold(Scorecard):
 
 
 class Performance(Scorecard):
-    """The figures of `performance`: return, risk, their ratios, turnover and fees."""
+    """The figures of `performance`: return, risk, their ratios, turnover and costs. `risk_free` is a yearly rate."""
+
+    params = (("risk_free", None),)
+
+    def __init__(self) -> None:
+        check_rate(self.p.risk_free)
 
     def score(self, run: Run) -> dict[str, Any]:
-        return performance(run.equity, run.fills)
+        return performance(
+            run.equity,
+            run.fills,
+            risk_free=self.p.risk_free,
+            invested=run.invested,
+            interest=run.interest,
+            deposits=run.deposits,
+        )
 
 
 class TradeStats(Scorecard):
     """The figures of `trade_statistics`: counts, win rates, mean length and time in the market."""
 
     def score(self, run: Run) -> dict[str, Any]:
-        return trade_statistics(round_trips(run.fills, run.closes), run.positions)
+        trades = round_trips(run.fills, run.closes, interest=run.interest, spread=run.spread)
+        return trade_statistics(trades, run.positions)
 
 
 class Significance(Scorecard):
     """The verdict of `compare` against buy-and-hold. `trials` is the number of settings that were tried."""
 
-    params = (("trials", 1),)
+    params = (("trials", 1), ("risk_free", None))
 
     def __init__(self) -> None:
         check_count("trials", self.p.trials, 1)  # now, not after a long run
+        check_rate(self.p.risk_free)
 
     def score(self, run: Run) -> dict[str, Any]:
-        returns = bar_returns(run.equity), bar_returns(run.benchmark)
-        periods = periods_per_year(run.equity.index)
-        return compare(*returns, trials=self.p.trials, positions=run.positions, periods=periods).as_dict()
+        return compare(
+            bar_returns(without_deposits(run.equity, run.deposits)),
+            bar_returns(run.benchmark),
+            trials=self.p.trials,
+            positions=run.positions,
+            periods=periods_per_year(run.equity.index),
+            risk_free=self.p.risk_free,
+            invested=run.invested,
+        ).as_dict()

@@ -1,5 +1,7 @@
 """Fills, grouped into trades that run from flat to flat."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -19,47 +21,111 @@ def holdings_after(sizes: np.ndarray) -> np.ndarray:
     return held - np.where(last_flat >= 0, held[last_flat], 0.0)
 
 
-def round_trips(fills: pd.DataFrame, closes: pd.DataFrame) -> pd.DataFrame:
-    """One row per trade, in order of entry. A trade that is still open is valued at the last close.
+def rows_by_asset(assets: np.ndarray, count: int) -> list[np.ndarray]:
+    """The rows of each asset's number, in their order."""
+    order = np.argsort(assets, kind="stable")
+    return np.split(order, np.searchsorted(assets[order], np.arange(1, count)))
 
-    `size` is all the units that the trade opened, its prices are averages by size, and `return` is
-    its profit after fees over the value opened.
-    """
+
+def _by_asset(fills: pd.DataFrame, closes: pd.DataFrame) -> Iterator[tuple[np.ndarray, ...]]:
+    """Size, price, fee and bar of the fills of each column of `closes`."""
     assets = closes.columns.get_indexer(fills["asset"])
     if (assets < 0).any():
         raise DataError(f"There are fills of {fills['asset'].iloc[assets.argmin()]!r}, but no closes of that name.")
     size, price, fee = (fills[name].to_numpy(dtype=float) for name in ("size", "price", "fee"))
     bar = bars_of(fills, closes.index)
+    for rows in rows_by_asset(assets, closes.shape[1]):
+        own = rows[size[rows] != 0]
+        yield size[own], price[own], fee[own], bar[own]
+
+
+def short_interest(fills: pd.DataFrame, closes: pd.DataFrame, rate: float) -> pd.DataFrame:
+    """What Backtrader's broker charges on each bar at a yearly `rate`, for each asset that was ever short.
+
+    That is the short's value at its mean entry price, for each midnight (UTC) since the bar before.
+    """
+    days = np.diff(closes.index.to_numpy("datetime64[ns]").astype("datetime64[D]")).astype(float)
+    charged = {}
+    for name, (size, price, _, bar) in zip(closes, _by_asset(fills, closes), strict=True):
+        short = np.maximum(-holdings_after(size), 0)
+        if short.any():
+            borrowed = [0.0]  # after each fill
+            for before, after, paid in zip([0.0, *short.tolist()], short.tolist(), price.tolist(), strict=False):
+                kept = min(after / before, 1) if before else 0
+                borrowed.append(borrowed[-1] * kept + max(after - before, 0) * paid)
+            at_close = np.array(borrowed)[np.searchsorted(bar, np.arange(len(days)), "right")]
+            charged[name] = np.append(0.0, at_close * days * rate / 365)
+    return pd.DataFrame(charged, closes.index)
+
+
+def round_trips(
+    fills: pd.DataFrame, closes: pd.DataFrame, *, interest: pd.DataFrame | None = None, spread: Sequence[str] = ()
+) -> pd.DataFrame:
+    """One row per trade, in order of entry. A trade that is still open is valued at the last close.
+
+    `size` is all the units that the trade opened, its prices are averages by size, and `return` is its profit
+    after fees and `interest` (by bar and asset) over the value opened. The two assets of a `spread` trade as
+    one, with the side and size of the first, and the ratio of their prices.
+    """
+    if len(spread) and not len(spread) == len({*spread} & {*closes}) == 2:
+        raise DataError(f"spread must name two of the assets {list(closes)}, not {spread!r}.")
+    if interest is not None and not interest.index.equals(closes.index):
+        raise DataError("The interest and the closes have different times. Give both for the same bars.")
     last_closes = closes.to_numpy()[-1] if len(closes) else np.zeros(closes.shape[1])
     parts = []
-    for asset, close in enumerate(last_closes):
-        own = np.flatnonzero((assets == asset) & (size != 0))
-        part = _trades(size[own], price[own], fee[own], bar[own], close, len(closes) - 1)
-        parts.append(part | {"asset": np.full(len(part["size"]), asset)})
-    order = np.argsort(np.concatenate([part["entry"] for part in parts]), kind="stable")
-    trades = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
-    profit = trades["side"] * (trades["exit_value"] - trades["entry_value"]) - trades["fees"]
+    for asset, (name, own) in enumerate(zip(closes, _by_asset(fills, closes), strict=True)):
+        part = _trades(*own, last_close=last_closes[asset], last_bar=len(closes) - 1)
+        part["asset"], part["interest"] = np.full(len(part["size"]), asset), np.zeros(len(part["size"]))
+        if interest is not None and name in interest:
+            part["interest"] = np.diff(interest[name].to_numpy().cumsum()[part["exit"]], prepend=0)
+        parts.append(part)
+    trades = pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    trades["profit"] = trades["side"] * (trades["exit_value"] - trades["entry_value"])
+    trades["profit"] -= trades["fees"] + trades["interest"]
+    for end in "entry", "exit":
+        trades[f"{end}_price"] = trades[f"{end}_value"] / trades["size"]
+    names = closes.columns
+    if len(spread):
+        legs, names = names.get_indexer(spread), names.append(pd.Index([" / ".join(map(str, spread))]))
+        joined = _spreads(trades[trades["asset"].isin(legs)], legs, closes.to_numpy()).assign(asset=len(names) - 1)
+        trades = pd.concat([trades[~trades["asset"].isin(legs)], joined])
+    trades = trades.sort_values("entry", kind="stable", ignore_index=True)
     return pd.DataFrame(
         {
-            "asset": closes.columns.take(trades["asset"]),
+            "asset": names.take(trades["asset"]),
             "side": pd.Index(["short", "long"]).take((trades["side"] > 0).astype(int)),
             "entry_time": closes.index.take(trades["entry"]),
             "exit_time": closes.index.take(trades["exit"]),
             "bars": trades["exit"] - trades["entry"] + trades["open"],  # the closes at which it was held
-            "size": trades["size"],
-            "entry_price": trades["entry_value"] / trades["size"],
-            "exit_price": trades["exit_value"] / trades["size"],
-            "fees": trades["fees"],
-            "profit": profit,
-            "return": profit / trades["entry_value"],
+            **trades[["size", "entry_price", "exit_price", "fees", "interest", "profit"]],
+            "return": trades["profit"] / trades["entry_value"],
             "open": trades["open"],
         },
         copy=False,
     )
 
 
+def _spreads(trades: pd.DataFrame, legs: np.ndarray, closes: np.ndarray) -> pd.DataFrame:
+    """Trades of the legs as one, where they overlap on the same side of the spread: a leg may fill late, or never."""
+    trades = trades.assign(side=trades["side"].where(trades["asset"] == legs[0], -trades["side"]))
+    trades = trades.sort_values(["side", "entry"])
+    busy_until = (trades["exit"] + trades["open"]).clip(lower=trades["entry"] + 1).groupby(trades["side"]).cummax()
+    number = ((trades["side"].diff() != 0) | (trades["entry"] >= busy_until.shift())).cumsum()
+    how = {"side": "first", "entry": "min", "exit": "max", "open": "any"}
+    spreads = trades.groupby(number).agg(how | dict.fromkeys(["entry_value", "fees", "interest", "profit"], "sum"))
+    amounts = trades[["size", "entry_value", "exit_value"]]
+    sums = [amounts.mul(trades["asset"] == leg, axis=0).groupby(number).sum() for leg in legs]
+    for end in "entry", "exit":
+        first, second = (
+            (own[f"{end}_value"] / own["size"]).where(own["size"] > 0, closes[spreads[end], leg])
+            for own, leg in zip(sums, legs, strict=True)
+        )
+        spreads[f"{end}_price"] = first / second
+    return spreads.assign(size=sums[0]["size"])
+
+
 def _trades(
-    size: np.ndarray, price: np.ndarray, fee: np.ndarray, bar: np.ndarray, last_close: float, last_bar: int
+    size: np.ndarray, price: np.ndarray, fee: np.ndarray, bar: np.ndarray, *, last_close: float, last_bar: int
 ) -> dict[str, np.ndarray]:
     """One asset's trades. A last, free fill at the last close ends the one still open."""
     after = np.append(holdings_after(size), 0.0)

@@ -148,16 +148,16 @@ def hedge_ratio(summary: Mapping[str, Any]) -> float:
 
 
 def _spread(result: Result, trades: pd.DataFrame) -> Panel:
-    (name, first), (_, second) = result.bars.items()
+    (_, first), (other_leg, second) = result.bars.items()
     spread = np.log(first["close"]) - hedge_ratio(result.summary) * np.log(second["close"])
-    own = trades[trades["asset"] == name]
+    own = trades[trades["asset"] != other_leg]  # a run stored by 0.1 lists each leg
     marks = _marks(own, spread.loc[own["entry_time"]], spread.loc[own["exit_time"]], " spread")
     return Panel("Spread of log prices", [line(spread, "Spread", {"color": INK, "width": 1}), *marks], NUMBER, 230)
 
 
 def _shares(result: Result) -> pd.DataFrame:
     """Each asset's signed share of the equity at each close."""
-    values = result.positions * pd.DataFrame({name: bars["close"] for name, bars in result.bars.items()})
+    values = result.positions * result.closes
     return values.div(result.equity.where(result.equity > 0), axis=0).fillna(0.0)
 
 

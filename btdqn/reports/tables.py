@@ -51,11 +51,11 @@ def trade_statistics(stats: Summary) -> Table:
     sides = ("", "long_", "short_")
     rows = [
         ["Trades", *(written(stats[f"{side}trades"], ",") for side in sides)],
-        ["Won, after fees", *(written(stats[f"{side}win_rate"], ".0%") for side in sides)],
+        ["Won, after costs", *(written(stats[f"{side}win_rate"], ".0%") for side in sides)],
         ["Mean length", f"{stats['mean_bars']:,.1f} bars", "", ""],
         ["Bars in the market", f"{stats['bars_in_market']:,} ({stats['time_in_market']:.0%})", "", ""],
     ]
-    caption = "A trade runs from flat to flat in one asset. One that is still open counts at the last close."
+    caption = "A trade runs from flat to flat in one asset or spread. One that is still open counts at the last close."
     return Table("Trade statistics", ["", "All", "Long", "Short"], rows, caption)
 
 
@@ -64,6 +64,8 @@ def trade_list(trades: pd.DataFrame) -> TradeList:
     columns = {name: times(own) if name.endswith("_time") else own.tolist() for name, own in kept.items()}
     columns |= {name: numbers(own) for name, own in kept.select_dtypes(float).items()}
     caption = "Choose a heading to sort, or an entry time to see that trade on the chart."
+    if not trades["interest"].any():
+        del columns["interest"]
     if len(kept) < len(trades):
         caption += f" These are the best, the worst and the latest of {len(trades):,}; trades.csv has them all."
     return TradeList("Every trade" if len(kept) == len(trades) else f"{len(kept):,} trades", columns, caption)

@@ -28,12 +28,13 @@ class Costs(NamedTuple):
     fee: float
     slippage: float
     interest: float
+    risk_free: float | None = None  # what the invested money forgoes
 
     @classmethod
     def of(cls, settings: Settings, history: Prices, known: float = 0.0) -> "Costs":
         """The default slippage is half the spread that the bars before the test show, if more than is `known`."""
         slippage = max(known, float(half_spreads(history).max())) if settings.slippage is None else settings.slippage
-        return cls(settings.cash, settings.fee, slippage, settings.interest)
+        return cls(settings.cash, settings.fee, slippage, settings.interest, settings.risk_free)
 
 
 class Record(NamedTuple):
@@ -43,6 +44,17 @@ class Record(NamedTuple):
     positions: pd.DataFrame
     fills: pd.DataFrame
     refused: int
+    closes: pd.DataFrame
+    costs: Costs
+
+    def figures(self) -> dict[str, float | None]:
+        return analyzers.performance(
+            self.equity,
+            self.fills,
+            risk_free=self.costs.risk_free,
+            invested=analyzers.invested_share(self.equity, self.positions, self.closes),
+            interest=analyzers.short_interest(self.fills, self.closes, self.costs.interest),
+        )
 
 
 class _Quiet(DQNStrategy):
@@ -74,7 +86,9 @@ def through_backtrader(market: Market, schedule: Schedule, costs: Costs) -> Reco
     ledger = cerebro.run()[0].analyzers[0].get_analysis()
     times = market.index[ledger["equity"].index.get_indexer(ledger["fills"]["time"])]
     equity, positions = (ledger[part].set_axis(market.index).iloc[first:] for part in ("equity", "positions"))
-    return Record(equity, positions, ledger["fills"].assign(time=times), ledger["refused"])
+    return Record(
+        equity, positions, ledger["fills"].assign(time=times), ledger["refused"], market.closes.iloc[first:], costs
+    )
 
 
 def through_simulator(market: Market, schedule: Schedule, costs: Costs, delay: int = 0) -> Record:
@@ -114,4 +128,6 @@ def _record(market: Market, rollout: Rollout, last: np.ndarray, costs: Costs) ->
         accounts[:, CASH] + (units * market.prices.close[-len(index) :]).sum(axis=1), index=index, name="equity"
     )
     positions = pd.DataFrame(units, index=index, columns=list(market.names))
-    return Record(equity, positions, pd.DataFrame(fills), len(orders) - len(row))
+    return Record(
+        equity, positions, pd.DataFrame(fills), len(orders) - len(row), market.closes.iloc[-len(index) :], costs
+    )

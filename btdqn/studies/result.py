@@ -41,9 +41,33 @@ class Result:
         return analyzers.bar_returns(self.benchmark).rename("benchmark")
 
     @cached_property
+    def closes(self) -> pd.DataFrame:
+        return pd.DataFrame({name: bars["close"] for name, bars in self.bars.items()})
+
+    @cached_property
+    def interest(self) -> pd.DataFrame:
+        """What shorts cost on each bar, by asset."""
+        return analyzers.short_interest(self.fills, self.closes, self.facts["costs"]["interest"])
+
+    @cached_property
+    def invested(self) -> pd.Series:
+        return analyzers.invested_share(self.equity, self.positions, self.closes)
+
+    @property
+    def risk_free(self) -> float | None:
+        return self.facts["costs"].get("risk_free")
+
+    @cached_property
     def trades(self) -> pd.DataFrame:
-        return analyzers.round_trips(
-            self.fills, pd.DataFrame({name: bars["close"] for name, bars in self.bars.items()})
+        if "agent" in self.facts and "interest" not in self.facts["agent"]:
+            # Stored by 0.1, whose statistics and trades.csv count each leg, before interest.
+            return analyzers.round_trips(self.fills, self.closes)
+        spread = list(self.bars) if TASKS[self.facts["task"]].spread else []
+        return analyzers.round_trips(self.fills, self.closes, interest=self.interest, spread=spread)
+
+    def figures(self) -> dict[str, float | None]:
+        return analyzers.performance(
+            self.equity, self.fills, risk_free=self.risk_free, invested=self.invested, interest=self.interest
         )
 
     @cached_property
@@ -65,8 +89,15 @@ class Result:
         if self.facts["sample"] != UNSEEN:
             return None
         periods = analyzers.periods_per_year(self.equity.index)  # as in the figures, so that both show one Sharpe ratio
-        trials = self.facts["trials"]
-        found = analyzers.compare(self.returns, benchmark, trials=trials, positions=self.positions, periods=periods)
+        found = analyzers.compare(
+            self.returns,
+            benchmark,
+            trials=self.facts["trials"],
+            positions=self.positions,
+            periods=periods,
+            risk_free=self.risk_free,
+            invested=self.invested,
+        )
         return self.review(found)
 
     @cached_property
@@ -75,15 +106,16 @@ class Result:
         figures = {
             "verdict": self.verdict and self.verdict.as_dict(),
             "verdict_against_cash": cash and cash.as_dict(),
-            "agent": analyzers.performance(self.equity, self.fills),
-            "benchmark": analyzers.performance(self.benchmark) | self._entry_costs(),
+            "agent": self.figures(),
+            "benchmark": analyzers.performance(self.benchmark, risk_free=self.risk_free, invested=1)
+            | self._entry_costs(),
             "trades": analyzers.trade_statistics(self.trades, self.positions),
         }
         return self.facts | figures | self.later()
 
     def _entry_costs(self) -> dict[str, float | None]:
         costs = self.facts["costs"]
-        return {"fees": costs["cash"] * costs["fee"] / (1 + costs["fee"]), "turnover": None}
+        return {"fees": costs["cash"] * costs["fee"] / (1 + costs["fee"]), "turnover": None, "interest": 0.0}
 
     def __repr__(self) -> str:
         facts, ends = self.facts, (self.equity, self.benchmark)
@@ -98,7 +130,7 @@ class Result:
         summary = self.summary
         table = pd.DataFrame({"agent": summary["agent"], "buy-and-hold": summary["benchmark"]}, dtype=float)
         verdicts = [summary[key]["sentence"] for key in ("verdict", "verdict_against_cash") if summary[key]]
-        costs = ", ".join(f"{name} {value:,g}" for name, value in summary["costs"].items())
+        costs = ", ".join(f"{name} {value:,g}" for name, value in summary["costs"].items() if value is not None)
         notes = [f"Costs: {costs}. Rates are fractions: 0.01 is 1%.", *summary["notes"]]
         notes += ["The market is made up."] * summary["made_up"]
         above = "".join(f"<p><b>{html.escape(line)}</b></p>" for line in (repr(self)[1:-1], *verdicts))

@@ -211,3 +211,64 @@ def test_btrun_without_torch(make_bars, tmp_path):
     done = subprocess.run([sys.executable, "-c", launcher, *options.split()], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stderr
     assert b"trials: 3" in done.stdout
+
+
+@pytest.mark.parametrize("int2pnl", [True, False])
+def test_interest_is_a_cost_and_can_turn_a_win_into_a_loss(make_bars, int2pnl):
+    bars, cerebros = make_bars(41), []
+    for rate in 0, 50:
+        cerebros.append(cerebro_of(bars))
+        cerebros[-1].broker.setcommission(commission=FEE, interest=rate)
+        cerebros[-1].broker.set_int2pnl(int2pnl)
+    free, dear = (run(cerebro, Swing)[1] for cerebro in cerebros)
+    assert dear["ledger"]["positions"].iloc[-1, 0] < 0  # so that some interest is on an open trade
+    lost = free["performance"]["final_value"] - dear["performance"]["final_value"]
+    assert (free["performance"]["interest"], dear["performance"]["interest"]) == (0, pytest.approx(lost))
+    assert dear["tradestats"]["short_win_rate"] == 0 < free["tradestats"]["short_win_rate"]
+
+
+class Saver(bt.Strategy):
+    """Keeps nearly all in the asset, and pays `amount` in on every tenth bar."""
+
+    params = (("amount", 0), ("by_hand", False))
+
+    def next(self):
+        if len(self) % 10 == 1:
+            self.order_target_percent(target=0.9)
+        elif len(self) % 10 == 0 and self.p.by_hand:
+            self.broker.set_cash(self.broker.get_cash() + self.p.amount)
+        elif len(self) % 10 == 9 and not self.p.by_hand:
+            self.broker.add_cash(self.p.amount)
+
+
+@pytest.mark.parametrize("how", ["add_cash", "fund mode", "set_cash"])
+@pytest.mark.parametrize("amount", [1000, -200])
+def test_deposits_and_withdrawals_are_no_profit(make_bars, amount, how):
+    def saving(bars, fee):
+        cerebro = cerebro_of(bars)
+        cerebro.broker.setcommission(commission=fee)
+        cerebro.broker.set_fundmode(how == "fund mode")
+        return run(cerebro, Saver, amount=amount, by_hand=how == "set_cash")[1]
+
+    flat = saving(make_bars(105) * 0 + 10, 0)
+    assert flat["ledger"]["deposits"].sum() == pytest.approx(10 * amount)
+    for key in "total_return", "excess_return":
+        assert flat["buyandhold"][key] == pytest.approx(0, abs=1e-12)
+    for key in "final_value", "benchmark_value":
+        assert flat["buyandhold"][key] == pytest.approx(1e4 + 10 * amount)
+    assert flat["performance"]["max_drawdown"] == pytest.approx(0, abs=1e-12)
+
+    falling = saving(make_bars(205) * np.exp(-0.003 * np.arange(205))[:, None], FEE)
+    lost = np.log1p(falling["buyandhold"]["benchmark_return"])
+    assert np.log1p(falling["performance"]["total_return"]) == pytest.approx(0.9 * lost, rel=0.05)
+    assert not falling["significance"]["beats"]
+
+
+def test_the_risk_free_rate_counts_against_the_stake_alone(make_bars):
+    cerebro = cerebro_of(make_bars())
+    for analyzer in Performance, Significance:
+        cerebro.addanalyzer(analyzer, risk_free=0.1, _name=f"{analyzer.__name__} at 10%")
+    found = run(cerebro, Hold, size=1)[1]
+    figures, verdict = found["Performance at 10%"], found["Significance at 10%"]
+    assert found["performance"]["sharpe"] - figures["sharpe"] == pytest.approx(0.1 / (0.015 * 261**0.5), rel=0.15)
+    assert verdict["sharpe"] == pytest.approx(figures["sharpe"])

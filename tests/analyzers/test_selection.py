@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from btdqn import DataError, SettingsError
-from btdqn.analyzers import deflated_sharpe, overfitting_probability
+from btdqn.analyzers import deflated_lead, deflated_sharpe, overfitting_probability
 
 
 @pytest.mark.parametrize(("trials", "published"), [(100, 0.9004), (46, 0.9505)])
@@ -45,3 +45,14 @@ def test_bad_input_is_named():
         overfitting_probability(np.zeros((100, 2)), parts=5)
     with pytest.raises(SettingsError, match="kurtosis"):
         deflated_sharpe(1, bars=100, trials=2, variance=1, kurtosis=0)
+
+
+def test_a_lead_is_deflated_against_the_benchmark_so_a_rising_market_gives_none():
+    rng = np.random.default_rng(0)
+    market = pd.Series(rng.normal(0.002, 0.01, 2000))
+    trials = pd.DataFrame({n: market * np.repeat(rng.random(100) < 0.9, 20) for n in range(8)})
+    trials["holder"] = 0.99 * market
+    assert deflated_lead(trials, "holder", market) is None
+    assert max(deflated_lead(trials, n, market) for n in range(8)) < 0.5
+    trials["seer"] = market * (market + rng.normal(0, 0.03, 2000) > -0.02)
+    assert deflated_lead(trials, "seer", market) > 0.95

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from btdqn import DataError
-from btdqn.analyzers import round_trips, trade_statistics
+from btdqn.analyzers import round_trips, short_interest, trade_statistics
 
 CLOSES = pd.DataFrame({"A": 20.0, "B": 7.0}, index=pd.date_range("2020", periods=10))
 
@@ -72,3 +72,23 @@ def test_no_fills():
 def test_a_fill_of_an_unknown_asset_is_refused():
     with pytest.raises(DataError, match="'C'"):
         round_trips(fills((1, "C", 1, 10, 0)), CLOSES)
+
+
+def test_a_short_pays_interest_on_its_mean_entry_price_until_it_is_covered_or_the_bars_end():
+    table = fills((1, "A", -2, 10, 0), (2, "A", -2, 20, 0), (3, "A", 1, 30, 0), (5, "A", 3, 15, 0), (7, "A", -1, 20, 0))
+    interest = short_interest(table, CLOSES, 3.65)  # 1% a day
+    assert interest["A"].tolist() == pytest.approx([0, 0, 0.2, 0.6, 0.45, 0.45, 0, 0, 0.2, 0.2])
+    trades = round_trips(table, CLOSES, interest=interest)
+    assert trades["interest"].tolist() == pytest.approx([1.7, 0.4])
+    assert trades["profit"].tolist() == pytest.approx([-15 - 1.7, -0.4])
+
+
+def test_a_spread_is_one_trade_though_a_leg_fills_late_or_never():
+    rows = [(1, "A", 1, 10, 1), (2, "B", -2, 5, 1), (4, "A", -2, 16, 0), (5, "B", 4, 6, 0), (6, "A", 1, 15, 0)]
+    trades = round_trips(fills(*rows, (6, "B", -2, 5, 0), (8, "B", 1, 4, 0)), CLOSES, spread=["A", "B"])
+    assert trades.drop(columns=["entry_time", "exit_time", "fees", "interest"]).to_numpy().tolist() == [
+        ["A / B", "long", 4, 1, 2, 16 / 6, 2, 2 / 20, False],
+        ["A / B", "short", 2, 1, 16 / 6, 3, -1, -1 / 28, False],
+        ["A / B", "short", 2, 0, 20 / 4, 20 / 7, 3, 3 / 4, True],
+    ]
+    assert round_trips(fills(), CLOSES, spread=["A", "B"]).empty

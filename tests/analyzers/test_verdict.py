@@ -157,3 +157,18 @@ def test_the_same_input_gives_the_same_verdict_and_leaves_the_global_state():
 def test_bad_input_is_named(own, options, error, cause):
     with pytest.raises(error, match=cause):
         compare(own, noise(1), **options)
+
+
+def test_sentences_give_the_returns_where_the_ratios_would_mislead():
+    market = noise(0, 0.0015)
+
+    def says(own, outcome):
+        verdict = compare(own, market)
+        gain, other = ((1 + gains).prod() - 1 for gains in (own, market))
+        assert verdict.outcome == outcome and f"returned {gain:+,.1%} against {other:+,.1%}" in verdict.sentence
+        return verdict.sentence
+
+    assert "another name" not in says(0.2 * market, "only held")
+    assert "negligible" not in says(3 * market[::-1].set_axis(market.index), "no evidence")
+    says(0.3 * market + 0.0006 + 0.1 * noise(1), "better")
+    says(3 * market - 0.0015 + noise(1) - noise(1).mean(), "worse")

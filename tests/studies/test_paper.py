@@ -66,6 +66,7 @@ def assert_as_backtest(result, agent, market, last, first=FIRST, **costs):
         np.testing.assert_allclose(getattr(result, part), getattr(expected, part), rtol=1e-10)
     amounts = ["size", "price", "fee"]
     np.testing.assert_allclose(result.fills[amounts], expected.fills[amounts], rtol=1e-10)
+    assert result.trades["profit"].sum() == pytest.approx(result.equity.iloc[-1] - result.equity.iloc[0])
 
 
 def run_until_killed(agent, folder):

@@ -205,3 +205,10 @@ def test_a_study_from_before_a_setting_existed_resumes_with_its_default(tmp_path
     with pytest.raises(SettingsError, match="half_life was 10000"):
         tune(BARS, tmp_path, trials=2, half_life=500, **SMALL)
     assert tune(BARS, tmp_path, trials=2, **SMALL).summary["tuning"]["trials"] == 2
+
+
+def test_a_winner_that_only_holds_a_rising_market_gets_no_confidence(tmp_path):
+    rising = BARS * np.exp(0.004 * np.arange(len(BARS)))[:, None]
+    result = tune(rising, tmp_path, **QUICK | {"trials": 3, "min_evidence": 100, "space": {"gamma": [0.1, 0.5, 0.9]}})
+    assert result.summary["tuning"]["deflated_sharpe"] is None
+    assert "the winner only held" in " ".join(result.summary["notes"])

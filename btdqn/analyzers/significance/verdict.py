@@ -8,14 +8,17 @@ import pandas as pd
 
 from btdqn.analyzers.metrics import ROUNDING, sharpe_ratio
 from btdqn.analyzers.periods import periods_per_year
-from btdqn.analyzers.samples import check_count, numbers, paired
+from btdqn.analyzers.samples import check_count, check_rate, numbers, paired, shares_by_return
+from btdqn.analyzers.significance import rates
 from btdqn.analyzers.significance.bootstrap import estimate
-from btdqn.analyzers.significance.preconditions import NEGLIGIBLE, invested_bars, obstacle, only_held
+from btdqn.analyzers.significance.preconditions import MOSTLY_FLAT, NEGLIGIBLE, invested_bars, obstacle, only_held
 from btdqn.analyzers.significance.standard_error import unseen_risk, widening
 from btdqn.errors import DataError, SettingsError
 
 LEVEL = 0.05  # one-sided
 POWER_MARGIN = 0.8416  # standard errors above the threshold at which four edges in five are found
+ALIKE = 1.1  # two growths within this factor of each other are much the same
+GIVE_RATE = "Give --risk-free (risk_free=) to judge it at the rate of its time"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +37,7 @@ class Verdict:
     trials: int = 1
     bars: int = 0
     against: str = "buy-and-hold"
+    risk_free: float = 0.0  # the yearly rate that the Sharpe ratios allow for
 
     def as_dict(self) -> dict[str, Any]:
         """The fields, as JSON can hold them."""
@@ -51,21 +55,43 @@ def compare(
     against: str | None = None,
     positions: pd.DataFrame | None = None,
     periods: float | None = None,
+    risk_free: float | None = None,
+    invested: pd.Series | float | None = None,
 ) -> Verdict:
     """Test the difference in Sharpe ratio between two series of bar returns, after costs.
 
     `trials` is the number of strategies or settings that this one was picked from. `against` names the
     benchmark: buy-and-hold, or cash if its returns are all 0. `positions` (units by bar and asset)
     tells exactly when the strategy was in the market. `periods` (bars a year) is read from the times.
+
+    The yearly `risk_free` rate counts against the share of the equity that is `invested` on each bar. Without
+    a rate the figures use 0, and the strategy is better or worse only if that holds at other rates too.
     """
     check_count("trials", trials, 1)
+    check_rate(risk_free)
     if periods is not None and not 0 < periods < np.inf:
         raise SettingsError(f"periods is the number of bars in a year, so it must be above 0, not {periods!r}.")
     own, other = paired(returns, benchmark_returns, ("returns", "benchmark returns"))
     if len(own) > 2 and any(values.min() > 0.5 for values in (own, other)):
         raise DataError("These look like prices or equity, not returns. Convert them with bar_returns(equity).")
-    annual = (periods or periods_per_year(pd.Series(returns).index)) ** 0.5
-    sharpe, benchmark_sharpe = sharpe_ratio(own) * annual, sharpe_ratio(other) * annual
+    periods = periods or periods_per_year(pd.Series(returns).index)
+    units = None if positions is None else _units(positions, len(own))
+    if invested is None and units is not None:
+        invested = (units > 0).any(axis=1)
+    hedged = units is not None and bool((units < 0).any())
+    both = rates.Returns(own, other, shares_by_return(invested, own), hedged, periods, against_cash=not other.any())
+    name, rate = against or ("cash" if len(other) and not other.any() else "buy-and-hold"), risk_free or 0.0
+    reason = obstacle(own, other, units)
+    if risk_free is None and not reason:
+        if rates.like_cash(both.holdings, periods) or rates.stays_in_cash(both.holdings, periods)[0] > 1 - MOSTLY_FLAT:
+            reason = (
+                f"what the strategy held mostly moved like cash, by under {rates.CASH_RISK:.0%} a year, so its Sharpe "
+                f"ratio says nothing without the rate that cash earned. {GIVE_RATE}"
+            )
+        elif rates.like_cash(other, periods):  # then it shows the rate
+            risk_free = rate = rates.yield_of(other, periods)
+            both = both._replace(against_cash=True)
+    sharpe, benchmark_sharpe = (sharpe_ratio(excess) * periods**0.5 for excess in both.excess(rate))
     verdict = Verdict(
         outcome="no evidence",
         sentence="",
@@ -74,23 +100,23 @@ def compare(
         difference=sharpe - benchmark_sharpe,
         trials=int(trials),
         bars=len(own),
-        against=against or ("cash" if len(other) and not other.any() else "buy-and-hold"),
+        against=name,
+        risk_free=rate,
     )
-    units = None if positions is None else _units(positions, len(own))
 
     if only_held(own, other, units):
-        sentence = f"The strategy only held: it is {verdict.against} by another name, and shows no edge over it."
+        sentence = f"The strategy only held: it shows no edge over {name}, and {_returned(both)}."
         return replace(verdict, outcome="only held", sentence=sentence)
-    if reason := obstacle(own, other, units):
-        verdict = replace(verdict, sentence=f"No evidence of an edge over {verdict.against}: {reason}.")
+    if reason:
+        verdict = replace(verdict, sentence=f"No evidence of an edge over {name}: {reason}.")
     else:
-        verdict = _tested(verdict, own, other, annual)
+        verdict = _tested(verdict, both) if risk_free is not None else _at_any_rate(verdict, both)
     if _gain(own) == -1 < _gain(other):  # no ratio can speak for an account that is gone
         return replace(
             verdict, outcome="worse", sentence=f"Worse than {verdict.against}: the strategy lost everything."
         )
     if len(own) and not own.any() and not invested_bars(own, other, units).any():
-        moved = f", while {verdict.against} returned {_gain(other):+.1%}" if other.any() else ""
+        moved = f", while {verdict.against} returned {_gain(other):+,.1%}" if other.any() else ""
         return replace(
             verdict, outcome="never traded", sentence=f"The strategy never traded: it stayed in cash{moved}."
         )
@@ -104,7 +130,31 @@ def _units(positions: pd.DataFrame, bars: int) -> np.ndarray:
     return units
 
 
-def _tested(verdict: Verdict, own: np.ndarray, other: np.ndarray, annual: float) -> Verdict:
+def _at_any_rate(untested: Verdict, both: rates.Returns) -> Verdict:
+    """The test at a rate of 0. A lead must pass it at likely rates too, and not turn at extreme ones."""
+    verdict, rate = _tested(untested, both), None
+    if verdict.beats and both.own.any():
+        share, earned = rates.stays_in_cash(both.holdings, both.periods)
+        if share > rates.OFTEN and _tested(replace(untested, risk_free=earned), both).outcome != verdict.outcome:
+            rate = earned
+        elif not _tested(replace(untested, risk_free=rates.USUAL_RATE), both).beats:
+            rate = rates.USUAL_RATE
+        else:
+            rate = rates.rate_that_ends_lead(both)
+    elif verdict.outcome == "worse":
+        rate = rates.rate_that_ends_lag(both)
+    if rate is None:
+        return verdict
+    sentence = (
+        f"No evidence of an edge over {verdict.against}: a Sharpe ratio of {verdict.sharpe:.2f} against "
+        f"{verdict.benchmark_sharpe:.2f} counts interest as a gain, and the {'lead' if verdict.beats else 'lag'} does "
+        f"not hold if cash earned {rate:.1%} a year. The strategy {_returned(both)}. {GIVE_RATE}."
+    )
+    return replace(untested, sentence=sentence)
+
+
+def _tested(verdict: Verdict, both: rates.Returns) -> Verdict:
+    (own, other), annual = both.excess(verdict.risk_free), both.periods**0.5
     bets = own / (own.std() or 1) - other / (other.std() or 1)
     # Risk that went unseen shrinks the divisor of the whole Sharpe ratio, not only of its lead.
     bias = sharpe_ratio(other) * (unseen_risk(own, own, other, centred=True) - 1)
@@ -117,29 +167,33 @@ def _tested(verdict: Verdict, own: np.ndarray, other: np.ndarray, annual: float)
     low, high = (gap.value - below) * annual, (gap.value + above) * annual
     detectable = (max(below, negligible) + POWER_MARGIN * gap.error) * annual
 
-    name, gain, benchmark_gain = verdict.against, _gain(own), _gain(other)
+    name, gain, benchmark_gain = verdict.against, _gain(both.own), _gain(both.other)
     tries = f", allowing for {verdict.trials:,} trials" if verdict.trials > 1 else ""
-    figures = (
-        f"a Sharpe ratio of {verdict.sharpe:.2f} against {verdict.benchmark_sharpe:.2f} "
+    rate = f" at a risk-free rate of {verdict.risk_free:.1%}" if verdict.risk_free else ""
+    ratios = (
+        f"a Sharpe ratio of {verdict.sharpe:z.2f} against {verdict.benchmark_sharpe:z.2f}{rate} "
         f"(difference {verdict.difference:+.2f}, 90% interval {low:+.2f} to {high:+.2f}"
     )
-    evidence = f"{figures}, {'p < 0.001' if p_value < 0.001 else f'p = {p_value:.3f}'}{tries})"
+    figures = f"{ratios}{tries})"
+    evidence = f"{ratios}, {'p < 0.001' if p_value < 0.001 else f'p = {p_value:.3f}'}{tries})"
     reach = f"These {len(own):,} bars could have shown a difference of about {detectable:.2f} or more."
-    if p_value < LEVEL and gain > 0:
-        outcome, sentence = "better", f"Better than {name}: {evidence}."
-    elif p_value < LEVEL and gain > benchmark_gain:
+    outcome, unproven = "no evidence", f"No evidence of an edge over {name}"
+    contrary = f" That is for its risk: it {_returned(both)}." if (gain > benchmark_gain) != (gap.value > 0) else ""
+    if p_value < LEVEL and min(gain, _gain(own)) > 0:
+        outcome, sentence = "better", f"Better than {name}: {evidence}.{contrary}"
+    elif p_value < LEVEL and 0 >= gain > benchmark_gain:
         outcome = "lost less"
         sentence = f"Lost less than {name}, but made no money ({gain:+.1%} against {benchmark_gain:+.1%}): {evidence}."
     elif p_value < LEVEL:
-        outcome = "no evidence"
-        sentence = f"No evidence of an edge over {name}: it returned {gain:+.1%} in spite of {evidence}."
+        sentence = f"{unproven}: it returned {gain:+,.1%}, no more than cash, in spite of {evidence}."
+    elif not matters and max(gain, benchmark_gain) + 1 < ALIKE * (min(gain, benchmark_gain) + 1):
+        sentence = f"{unproven}: the gap is negligible, with {figures}. {reach}"
     elif not matters:
-        outcome = "no evidence"
-        sentence = f"No evidence of an edge over {name}: the gap is negligible, with {figures}). {reach}"
+        sentence = f"{unproven}: it {_returned(both)}, which comes to {figures}. {reach}"
     elif gap.p_value(-1) < LEVEL:
-        outcome, sentence = "worse", f"Worse than {name}: {figures})."
+        outcome, sentence = "worse", f"Worse than {name}: {figures}.{contrary}"
     else:
-        outcome, sentence = "no evidence", f"No evidence of an edge over {name}: {evidence}. {reach}"
+        sentence = f"{unproven}: {evidence}. {reach}"
     return replace(
         verdict,
         outcome=outcome,
@@ -159,6 +213,13 @@ def _sharpe_gap(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     signed = inverse * [[1], [-1]]
     slope = signed * inverse**2
     return (mean * signed).sum(axis=0), np.vstack([square * slope, -mean * slope / 2])
+
+
+def _returned(both: rates.Returns) -> str:
+    own, other = (f"{returns.std() * both.periods**0.5:,.1%}" for returns in (both.own, both.other))
+    return (
+        f"returned {_gain(both.own):+,.1%} against {_gain(both.other):+,.1%}, at a volatility of {own} against {other}"
+    )
 
 
 def _gain(returns: np.ndarray) -> float:

@@ -14,6 +14,7 @@ const COLUMNS = {
   entry_price: ["Entry price", price],
   exit_price: ["Exit price", price],
   fees: ["Fees", formatted(cents)],
+  interest: ["Interest", formatted(cents)],
 };
 
 function button(label, onclick) {
@@ -31,6 +32,7 @@ function showTrade(entry, exit, bars) {
 function listTrades(table) {
   const trades = JSON.parse(document.getElementById("trade-data").textContent), order = [...trades.side.keys()];
   const [previous, next, place] = document.getElementById("pager").children;
+  const columns = Object.entries(COLUMNS).filter(([key]) => key in trades);
   let first = 0;
 
   function show(from) {
@@ -38,7 +40,7 @@ function listTrades(table) {
     table.tBodies[0].replaceChildren();
     for (const trade of order.slice(first, first + ROWS)) {
       const row = table.tBodies[0].insertRow();
-      for (const [key, [, format]] of Object.entries(COLUMNS)) {
+      for (const [key, [, format]] of columns) {
         const cell = row.insertCell(), value = trades[key][trade];
         const zoom = () => showTrade(value, trades.exit_time[trade], trades.bars[trade]);
         if (key === "entry_time") cell.append(button(value, zoom));
@@ -60,7 +62,7 @@ function listTrades(table) {
     show(0);
   }
 
-  for (const [key, [label]] of Object.entries(COLUMNS)) {
+  for (const [key, [label]] of columns) {
     const heading = table.tHead.rows[0].appendChild(document.createElement("th"));
     heading.append(button(label, () => sort(key, heading)));
   }

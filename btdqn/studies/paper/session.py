@@ -47,6 +47,7 @@ def paper(
     fee: float | None = None,
     slippage: float | None = None,
     cash: float | None = None,
+    risk_free: float | None = None,
     until: Any = None,
     on_decision: Listener | None = None,
     clients: Mapping[str, Any] | None = None,
@@ -59,9 +60,8 @@ def paper(
     """
     agent, stop = as_agent(agent), stop_after(until)
     sources, size = _ordered(agent, sources), parse_interval(pd.Timedelta(seconds=agent.bar_seconds))
-    given = {
-        name: value for name, value in {"fee": fee, "slippage": slippage, "cash": cash}.items() if value is not None
-    }
+    costs = {"fee": fee, "slippage": slippage, "cash": cash, "risk_free": risk_free}
+    given = {name: value for name, value in costs.items() if value is not None}
     with claimed(out) as folder:
         journal = Journal(folder)
         terms = _terms(agent, sources, size, given, journal)
@@ -75,7 +75,7 @@ def paper(
         known = ((entry.time, entry.bars) for entry in islice(journal.entries(), count))
         writer = _JournalWriter(agent, terms, journal, count, on_decision)
 
-        cerebro = new_cerebro(Costs(terms["cash"], terms["fee"], terms["slippage"], agent.settings.interest))
+        cerebro = new_cerebro(_costs(terms, agent))
         for feed in LiveMarket(sources, size, since, stop, known, clients).feeds():
             cerebro.adddata(feed)
         if terms["format"] == 1:  # a run keeps the fills that it began with, or its journal could not be replayed
@@ -119,12 +119,17 @@ def _terms(agent: Agent, sources: list[str], size: pd.Timedelta, given: dict[str
     chosen = agent.settings.updated(**given)
     slippage = agent.fit.slippage if chosen.slippage is None else chosen.slippage
     terms: dict[str, Any] = {"format": FORMAT, "cash": chosen.cash, "fee": chosen.fee, "slippage": slippage}
+    terms["risk_free"] = chosen.risk_free
     terms["sources"] = [source.casefold() for source in sources]
     if began:
         check_same(f"The paper run in {folder}", began, began | {name: terms[name] for name in ("sources", *given)})
         return began
     unseen = bar_start(agent.seen_until // 10**6, size, 1) if agent.seen else 0
     return terms | {"start": max(bar_start(time.time() * 1000, size, -1), unseen)}
+
+
+def _costs(terms: Mapping[str, Any], agent: Agent) -> Costs:
+    return Costs(terms["cash"], terms["fee"], terms["slippage"], agent.settings.interest, terms.get("risk_free"))
 
 
 def _when(moment: int) -> str:
@@ -241,13 +246,16 @@ def read_paper(folder: str | os.PathLike[str]) -> Result:
     first = len(index) - len(account)
     table = pd.DataFrame(fills, columns=["time", "asset", "size", "price", "fee"])
     table = table.astype({"time": "int64", "asset": "str", "size": float, "price": float, "fee": float})
+    agent = trading = Agent.load(journal.path.parent / AGENT)
+    costs = _costs(terms, agent)
     record = Record(
         pd.Series(account[:, 0], index[first:], name="equity"),
         pd.DataFrame(account[:, 1:], index[first:], names),
         table.assign(time=pd.to_datetime(table["time"], unit="ms", utc=True)),
         last.refused,
+        market.closes.iloc[first:],
+        costs,
     )
-    agent = trading = Agent.load(journal.path.parent / AGENT)
     notes = ["Paper trading: a simulated broker filled each order at the next bar's open. No real order was placed."]
     if agent.is_other(names):
         trading = agent.refitted(market.prices[: first + 1])
@@ -263,7 +271,6 @@ def read_paper(folder: str | os.PathLike[str]) -> Result:
         )
     if missing := round((index[-1] - index[first]).total_seconds() / agent.bar_seconds) + 1 - len(account):
         notes.append(f"Bars that an exchange did not deliver, and that were left out: {missing:,}.")
-    costs = Costs(terms["cash"], terms["fee"], terms["slippage"], agent.settings.interest)
     result = judge(market, [(first, named(trading, market))], costs, record, {"engine": "paper", "notes": notes})
     result.agent = agent
     return result

@@ -23,6 +23,7 @@ Space = dict[str, list[Any] | Range]
 DECLARED = {declared.name: declared for declared in fields(Settings)}
 UNSEARCHABLE = {
     **dict.fromkeys(("fee", "slippage", "interest", "cash", "lot"), "the broker sets it, and the kindest would win"),
+    "risk_free": "it sets the score, and the lowest would win",
     "seed": "the luckiest would win",
     "task": "the trials would answer different questions",
     "columns": "all trials read the same data",

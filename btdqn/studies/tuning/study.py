@@ -11,9 +11,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy import stats
 
 from btdqn import analyzers
 from btdqn.analyzers.samples import check_count
@@ -24,6 +22,7 @@ from btdqn.rl_core.agent import Agent
 from btdqn.settings import Settings
 from btdqn.storage import claimed
 from btdqn.studies.backtesting import backtest
+from btdqn.studies.engines import Costs
 from btdqn.studies.market import Data, Market
 from btdqn.studies.result import Result
 from btdqn.studies.tuning.space import Space, default_space, read_space, size
@@ -82,7 +81,7 @@ def tune(
     result = backtest(agent, market, start=market.index[len(early)], trials=looks, thorough=True, workers=pool)
     report("Held-out bars", 1, 1)
 
-    found = _findings(tried, best, early.index[common.spans[0][1] :]) | {"holdout_start": result.facts["start"]}
+    found = _findings(tried, best, early, common) | {"holdout_start": result.facts["start"]}
     notes = _sentences(found, tried, best, looks, is_default=bool(defaults) and best.number == 0)
     notes += [f"The space holds only {len(tried)} different trials."] * (len(tried) < trials)
     result.facts["notes"].extend(notes)
@@ -141,24 +140,18 @@ def _train(early: Market, common: TrialSettings, folding: Folding, best: Trial, 
     return agent if early.synthetic else agent.having_seen(early.times[0], early.times[-1])
 
 
-def _findings(tried: Sequence[Trial], best: Trial, times: pd.DatetimeIndex) -> dict[str, Any]:
+def _findings(tried: Sequence[Trial], best: Trial, early: Market, common: TrialSettings) -> dict[str, Any]:
     """How much of the winner's score is the luck of having picked it. Pruned trials count."""
-    scored = [trial for trial in tried if trial.returns is not None]
-    returns = pd.DataFrame({trial.number: trial.returns for trial in scored}, dtype=float)
-    own, deflated, overfitting = returns[best.number], None, None
+    first = common.spans[0][1]
+    costs = Costs.of(common.settings, early.prices[: first + 1])
+    held = analyzers.buy_and_hold(early[first:].frames, cash=costs.cash, fee=costs.fee, slippage=costs.slippage)
+    benchmark = analyzers.bar_returns(held)
+    scored = {trial.number: trial.returns for trial in tried if trial.returns is not None}
+    returns, deflated, overfitting = pd.DataFrame(scored, benchmark.index, dtype=float), None, None
     with suppress(BtdqnError):  # too few trials or bars
         overfitting = analyzers.overfitting_probability(returns)
-    if best.sharpe:  # one that never traded has no ratio to deflate
-        with suppress(BtdqnError):
-            deflated = analyzers.deflated_sharpe(
-                best.sharpe,
-                bars=len(own),
-                trials=len(scored),
-                variance=float(np.var([trial.sharpe or 0.0 for trial in scored], ddof=len(scored) > 1)),
-                skew=stats.skew(own),
-                kurtosis=stats.kurtosis(own, fisher=False),
-                periods=analyzers.periods_per_year(times),
-            )
+    with suppress(BtdqnError):
+        deflated = analyzers.deflated_lead(returns, best.number, benchmark, risk_free=costs.risk_free)
     table = [{key: getattr(trial, key) for key in ("number", "state", "sharpe", "settings")} for trial in tried]
     return {
         "trials": len(tried),
@@ -181,8 +174,13 @@ def _sentences(
     ]
     if (deflated := found["deflated_sharpe"]) is not None:
         notes.append(
-            f"Deflated Sharpe ratio: {deflated:.0%} confidence that its ratio on the early bars is above the best that "
-            "luck gives in as many trials. Ask for 95%; holding a rising market can pass this too."
+            f"Deflated Sharpe ratio: {deflated:.0%} confidence that its lead over buy-and-hold on the early bars is "
+            "above the best that luck gives in as many trials. Ask for 95%."
+        )
+    else:
+        notes.append(
+            "There is no deflated Sharpe ratio: on the early bars the winner only held, sat in cash or traded too "
+            "little, so it has no lead over buy-and-hold to test."
         )
     if (overfitting := found["overfitting_probability"]) is not None:
         notes.append(

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from btdqn import analyzers
 from btdqn.errors import BtdqnError
 from btdqn.rl_core.agent import Agent
 from btdqn.settings import Settings
-from btdqn.studies.engines import Costs, through_backtrader, through_simulator
+from btdqn.studies.engines import Costs, Record, through_backtrader, through_simulator
 from btdqn.studies.market import Market
 from btdqn.studies.training import train_with
 
@@ -57,17 +56,18 @@ def run_trial(
         costs = Costs.of(settings, market.prices[: common.spans[0][1] + 1])
         for fold, (rows, start) in enumerate(common.spans):
             if schedule:
-                steps.append(_sharpe(through_simulator(market[: start + 1], schedule, costs).equity))
+                steps.append(_sharpe(through_simulator(market[: start + 1], schedule, costs)))
                 if thresholds and fold >= FEWEST_FOLDS and steps[-1] < thresholds[fold - 1] - TIE:
                     break
             earlier = schedule[-1][1] if schedule and common.continuing else None
             schedule.append((start, train_with(market[rows], settings, earlier)))
-        equity = through_backtrader(market, schedule, costs).equity
+        record = through_backtrader(market, schedule, costs)
     except BtdqnError as error:  # settings that clash with each other, or need more bars
         return Trial(number, changes, FAILED, error=str(error))
     state = COMPLETE if len(schedule) == len(common.spans) else PRUNED
-    return Trial(number, changes, state, _sharpe(equity), steps, analyzers.bar_returns(equity).to_numpy(np.float32))
+    returns = analyzers.bar_returns(record.equity).to_numpy(np.float32)
+    return Trial(number, changes, state, _sharpe(record), steps, returns)
 
 
-def _sharpe(equity: pd.Series) -> float:
-    return analyzers.performance(equity)["sharpe"] or 0.0
+def _sharpe(record: Record) -> float:
+    return record.figures()["sharpe"] or 0.0
