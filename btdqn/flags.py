@@ -13,7 +13,7 @@ from btdqn.feeds.options import READING_FLAGS
 
 Command = Callable[..., None]
 MEANINGS = {row["name"]: row["meaning"].replace("`", "") for row in settings.describe()}
-FLAGS = ("task", "fee", "slippage", "cash", "seed")  # the settings that have an option of their own
+FLAGS = ("task", "fee", "slippage", "cash", "risk_free", "seed")  # the settings that have an option of their own
 
 
 def bundle(
@@ -38,7 +38,7 @@ def bundle(
 
 
 def setting_flags(*names: str) -> dict[str, Callable[[Command], Command]]:
-    return {name: click.option(f"--{name}", metavar="VALUE", help=MEANINGS[name]) for name in names}
+    return {name: click.option(f"--{name.replace('_', '-')}", metavar="VALUE", help=MEANINGS[name]) for name in names}
 
 
 def reading_flag(name: str) -> Callable[[Command], Command]:
@@ -95,7 +95,7 @@ with_folds = bundle(
     gap=click.option("--gap", type=int, help="Bars to leave out between training and test."),
     continuing=click.option("--continuing", is_flag=True, default=None, help="Go on from the last fold's agent."),
 )
-with_costs = bundle("costs", dict, **setting_flags("fee", "slippage", "cash"))
+with_costs = bundle("costs", dict, **setting_flags("fee", "slippage", "cash", "risk_free"))
 with_cluster = click.option("--cluster", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
 with_data = click.argument("data", nargs=-1, required=True)
 with_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -19,6 +19,7 @@ FIGURES = {
     "calmar": ("Calmar ratio", "{:,.2f}"),
     "turnover": ("Turnover a year", "{:,.1f}x"),
     "fees": ("Fees", "{:,.2f}"),
+    "interest": ("Interest on shorts", "{:,.2f}"),
 }
 
 
@@ -39,7 +40,9 @@ def p_text(p_value: float) -> str:
 
 def costs(summary: Mapping[str, Any]) -> str:
     paid = summary["costs"]
-    interest = f", interest on shorts {paid['interest']:.1%} a year" if summary["settings"]["short"] else ""
+    shorts = summary["settings"]["short"] or summary["agent"].get("interest")
+    interest = f", interest on shorts {paid['interest']:.1%} a year" if shorts else ""
+    interest += "" if paid.get("risk_free") is None else f", risk-free rate {paid['risk_free']:.2%}"
     return f"cash {paid['cash']:,.0f}, fee {paid['fee']:.3%}, slippage {paid['slippage']:.3%}{interest}"
 
 

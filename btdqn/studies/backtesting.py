@@ -28,6 +28,7 @@ def backtest(
     fee: float | None = None,
     slippage: float | None = None,
     cash: float | None = None,
+    risk_free: float | None = None,
     start: Any = None,
     end: Any = None,
     in_sample: bool = False,
@@ -41,7 +42,9 @@ def backtest(
     bars warm the features up. `trials` is the number of agents that this one was picked from. `thorough` adds
     baselines, other fees and a bar of delay.
     """
-    market, schedule, costs, facts = _prepare(as_agent(agent), data, start, end, in_sample, fee, slippage, cash)
+    market, schedule, costs, facts = _prepare(
+        as_agent(agent), data, start, end, in_sample, fee, slippage, cash, risk_free
+    )
     result = judge(market, schedule, costs, through_backtrader(market, schedule, costs), facts | {"trials": trials})
     if thorough:
         result.facts |= robustness_checks(market, schedule, costs, result, Workers.of(workers))
@@ -55,13 +58,16 @@ def simulate(
     fee: float | None = None,
     slippage: float | None = None,
     cash: float | None = None,
+    risk_free: float | None = None,
     start: Any = None,
     end: Any = None,
     in_sample: bool = False,
     trials: int = 1,
 ) -> Result:
     """The numbers of `backtest`, from the simulator."""
-    market, schedule, costs, facts = _prepare(as_agent(agent), data, start, end, in_sample, fee, slippage, cash)
+    market, schedule, costs, facts = _prepare(
+        as_agent(agent), data, start, end, in_sample, fee, slippage, cash, risk_free
+    )
     facts |= {"trials": trials, "engine": "simulator"}
     return judge(market, schedule, costs, through_simulator(market, schedule, costs), facts)
 
@@ -69,7 +75,8 @@ def simulate(
 def _prepare(
     agent: Agent, data: Data, start: Any, end: Any, in_sample: bool, *given: float | None
 ) -> tuple[Market, Schedule, Costs, dict[str, Any]]:
-    changes = {name: value for name, value in zip(("fee", "slippage", "cash"), given, strict=True) if value is not None}
+    names = "fee", "slippage", "cash", "risk_free"
+    changes = {name: value for name, value in zip(names, given, strict=True) if value is not None}
     chosen = agent.settings.updated(**changes) if changes else agent.settings
     market = Market.of(data, chosen.columns, agent.assets)
     market = market if end is None else market[: market.row_of(end, end=True)]

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btdqn import analyzers
 from btdqn.feeds.clock import time_name
 from btdqn.rl_core.market.prices import CLOSE, FIELDS, OPEN
 from btdqn.settings import Settings
@@ -18,7 +17,7 @@ SURE = 4.5  # standard errors
 
 
 def figures(record: Record | Result) -> dict[str, Any]:
-    return analyzers.performance(record.equity, record.fills)
+    return record.figures()
 
 
 def ungated(schedule: Schedule) -> Schedule:

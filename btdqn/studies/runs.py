@@ -13,7 +13,7 @@ from btdqn.errors import StorageError
 from btdqn.storage import check_format
 from btdqn.studies.result import Result
 
-FORMAT = 1
+FORMAT = 2
 AGENT, SUMMARY = "agent.safetensors", "summary.json"
 
 
