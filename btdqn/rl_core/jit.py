@@ -1,4 +1,4 @@
-"""How the simulator's functions are compiled."""
+"""How the simulator's and the features' functions are compiled."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -8,6 +8,18 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def jit(**options: Any) -> Callable[[Function], Function]:
+    """`numba.njit`, with its cache wherever that can be written."""
+
+    def decorate(function: Function) -> Function:
+        try:
+            return cast(Function, numba.njit(cache=True, **options)(function))
+        except RuntimeError:  # the install and the home are both read-only, so each process compiles for itself
+            return cast(Function, numba.njit(**options)(function))
+
+    return decorate
+
+
 def compiled(function: Function) -> Function:
     """Compile a function that allocates nothing, which spares it the cost of counting references to arrays."""
-    return cast(Function, numba.njit(cache=True, error_model="numpy", _nrt=False)(function))  # type: ignore[call-overload]
+    return jit(error_model="numpy", _nrt=False)(function)

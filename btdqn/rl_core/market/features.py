@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from btdqn.rl_core.jit import jit
 from btdqn.rl_core.market.prices import CLOSE, DAY, FIELDS, HIGH, LOW, VOLUME, Prices
 from btdqn.settings import Settings
 
@@ -15,7 +15,7 @@ CLIP = 4.0  # standard deviations: one crash must not decide the fit
 CALM = 1e-7  # the volatility of a price that does not move
 
 
-@numba.njit(cache=True, fastmath={"reassoc", "contract"})
+@jit(fastmath={"reassoc", "contract"})
 def convolve(series: np.ndarray, kernels: np.ndarray) -> np.ndarray:
     """Each full window of `series` (bars, assets), weighted by each kernel: (windows, assets, kernels)."""
     width = kernels.shape[1]
