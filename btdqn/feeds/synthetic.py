@@ -16,7 +16,8 @@ from btdqn.settings import suggestion
 PREFIX = "synthetic:"
 START = pd.Timestamp("2000-01-01", tz="UTC")
 HOUR = pd.Timedelta(hours=1)
-LIMITS = {"bars": (2, 2_000_000), "seed": (0, 2**32), "assets": (1, 50)}
+LIMITS = {"bars": (2, 2_000_000), "seed": (0, 2**32), "assets": (1, 1000)}
+MOST_BARS = 20_000_000  # of all assets together: 1,000 of the usual length, which take 2 GB to draw
 
 
 def _remembered(shocks: np.ndarray, keep: float) -> np.ndarray:
@@ -85,7 +86,13 @@ class Process:
                 bounds = f" from {low:,} to {high:,}" if name in LIMITS else ""
                 raise DataError(f"In {source}, {name} must be a number{bounds}, not {text!r}.")
         usual = {"bars": 20_000, "seed": 0, "assets": 2 if kind == "ou" else 1}
-        return cls(kind, options, *(int(options.pop(name, value)) for name, value in usual.items()))
+        bars, seed, assets = (int(options.pop(name, value)) for name, value in usual.items())
+        if bars * assets > MOST_BARS:
+            raise DataError(
+                f"{source} has {bars:,} bars of {assets:,} assets, over the limit of {MOST_BARS:,} bars in all. "
+                "Lower bars or assets."
+            )
+        return cls(kind, options, bars, seed, assets)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from btdqn.feeds.vocabulary import has_close
 MAX_BYTES = 512 * 2**20
 MAX_CELLS = MAX_BYTES // 8
 MAX_COLUMNS = 10_000
+MAX_ASSETS = 2_000
 NAMES_HINT = "Name the columns in order with --names (names=), such as date,open,high,low,close,-,volume."
 
 
@@ -37,6 +38,14 @@ def check_size(origin: str, rows: int, columns: int) -> None:
         raise DataError(
             f"{origin} has {rows:,} rows of {columns:,} columns, over the limit of {MAX_CELLS:,} cells or "
             f"{MAX_COLUMNS:,} columns. Keep fewer columns, a shorter period or longer bars."
+        )
+
+
+def check_assets(origin: str, count: int) -> None:
+    if count > MAX_ASSETS:
+        raise DataError(
+            f"{origin} has {count:,} assets, over the limit of {MAX_ASSETS:,}. "
+            "Pick some with --ticker (tickers=), or keep fewer."
         )
 
 

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from btdqn.feeds.files.cells import NAMES_HINT, Table
+from btdqn.feeds.files.cells import MAX_ASSETS, NAMES_HINT, Table, check_assets
 from btdqn.feeds.files.dates import CLOCK
 from btdqn.feeds.files.header import is_date, is_value
 from btdqn.feeds.vocabulary import COLUMNS, PRICES, has_close, meaning, meanings, untangle
@@ -117,6 +118,20 @@ def find_assets(table: Table, taken: list[int]) -> dict[str, Fields]:
                 raise table.error(f"columns {first + 1} and {rival + 1} could both be the {field}. {NAMES_HINT}")
     order = dict.fromkeys(tickers)
     return {ticker: dict(assets[ticker]) for ticker in order if {"close", "adjusted"} & assets[ticker].keys()}
+
+
+def within_limit(
+    table: Table, assets: dict[str, Fields], taken: list[int], tickers: Sequence[str]
+) -> dict[str, Fields]:
+    """The header's `assets`, unless they are too many to read: then only those of the `tickers`, if there are any."""
+    every = assets or {label: {"close": [n]} for n, label in enumerate(table.labels) if label and n not in taken}
+    if len(every) <= MAX_ASSETS:
+        return assets
+    wanted = {ticker.upper() for ticker in tickers}
+    if not (picked := {name: fields for name, fields in every.items() if name.upper() in wanted}) and wanted:
+        raise table.error(f"--ticker (tickers=) names none of its assets: {', '.join(every)[:200]}.")
+    check_assets(table.origin, len(picked or every))
+    return picked
 
 
 def number_columns(table: Table, taken: list[int]) -> list[int]:
