@@ -3,30 +3,50 @@
 import functools
 import json
 import shlex
+import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import threading
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import btdqn
-from btdqn import flags, settings
-from btdqn.errors import BtdqnError, StorageError
+from btdqn import flags, outputs, settings
+from btdqn.errors import BtdqnError
+from btdqn.escapes import guard_streams
 from btdqn.progress import Stages
-from btdqn.storage import replacing, without_secrets
+from btdqn.storage import expanded, without_secrets
 
 if TYPE_CHECKING:
     from btdqn.studies.result import Result
 
 
 class Commands(click.Group):
+    def main(self, *words: Any, **options: Any) -> Any:
+        streams = sys.stdout, sys.stderr
+        guard_streams()
+        try:
+            outcome = super().main(*words, **options)
+        except SystemExit:  # after any other error they stay guarded, for its traceback
+            sys.stdout, sys.stderr = streams
+            raise
+        sys.stdout, sys.stderr = streams
+        return outcome
+
     def invoke(self, ctx: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():  # SIGTERM acts like Ctrl-C
+            earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, earlier))
         try:
             return super().invoke(ctx)
         except BtdqnError as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException("The memory ran out. Use fewer bars or assets, or a smaller network.") from error
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -39,26 +59,10 @@ def main() -> None:
     """
 
 
-@contextmanager
-def progress_bars() -> Iterator[Stages]:
-    """A callback (stage, done, total) that draws on standard error."""
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+def progress_bars() -> AbstractContextManager[Stages]:
+    from btdqn.reports import console
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    bars, tasks = Progress(*columns, console=Console(stderr=True), redirect_stdout=False), {}
-
-    def show(stage: str, done: int, total: int) -> None:
-        if stage not in tasks:
-            bars.start()
-            tasks[stage] = bars.add_task(stage)
-        bars.update(tasks[stage], completed=done, total=total)
-
-    try:
-        yield show
-    finally:
-        if tasks:
-            bars.stop()
+    return console.progress_bars()
 
 
 def read(data: Sequence[str], reading: dict[str, Any], columns: Sequence[str]) -> Any:
@@ -83,14 +87,16 @@ def deliver(result: "Result", out: Path | None, as_json: bool) -> None:
     from btdqn.reports.terminal import print_summary
 
     result.summary["command"] = shlex.join(["btdqn", *map(without_secrets, sys.argv[1:])])
-    if out:
-        from btdqn.reports.pages import save_run
+    try:
+        if out:
+            from btdqn.reports.pages import save_run
 
-        save_run(result, out)
-    if as_json:
-        click.echo(json.dumps(result.summary, indent=2))
-    else:
-        print_summary(result.summary)
+            save_run(result, out)
+    finally:  # a full disk must not cost the figures too
+        if as_json:
+            click.echo(json.dumps(result.summary, indent=2))
+        else:
+            print_summary(result.summary)
     if out:
         click.echo(f"Wrote {out / 'report.html'}", err=True)
 
@@ -100,12 +106,15 @@ def deliver(result: "Result", out: Path | None, as_json: bool) -> None:
 @flags.with_json
 def demo(out: Path, as_json: bool) -> None:
     """Try a real and a synthetic market, with no network."""
+    from btdqn.reports.console import console
     from btdqn.studies import demo
 
+    for name in demo.NAMES:
+        outputs.check_folder(out / name, "run")
     with progress_bars() as progress:
         runs = list(demo.demo(progress))
     for name, title, result in runs:
-        click.secho(f"\n{title}\n", underline=True, err=as_json)
+        console(stderr=as_json).print(f"\n{title}\n", style="underline", soft_wrap=True)
         deliver(result, out / name, as_json)
 
 
@@ -134,6 +143,8 @@ def run(
     **options: Any,
 ) -> None:
     """Train, test on unseen bars through Backtrader, and give a verdict."""
+    if out:
+        outputs.check_folder(out, "run", [*data, *train_on])
     columns = settings.Settings().updated(**chosen).columns
     alike = {name: value for name, value in reading.items() if name not in ("start", "end", "tickers")}
     market, train_data = read(data, reading, columns), read(train_on, alike, columns) if train_on else None
@@ -162,17 +173,16 @@ def train(
 
     if not (out := out or resume):
         raise click.UsageError("Missing option '--out'.")
-    flags.check_output(out, folder=False)
-    if out.exists() and out.suffix != ".safetensors" and out.read_bytes()[8:24] != b'{"__metadata__":':
-        raise StorageError(f"{out} is not an agent, so it is not overwritten. Choose another --out.")
+    outputs.check_agent_file(out := expanded(out))
     earlier = btdqn.Agent.load(resume) if resume else None
     market = read(data, reading, (earlier.settings if earlier else settings.Settings()).updated(**chosen).columns)
     try:
         with progress_bars() as progress:
             agent = btdqn.train(market, resume=earlier, progress=functools.partial(progress, "Episodes"), **chosen)
     except btdqn.Interrupted as stop:
-        if out.exists() and not (resume and out.samefile(resume)):
-            out = out.with_suffix(f".interrupted{out.suffix}")  # half an agent must not replace a whole one
+        if out.exists() and not (resume and out.samefile(expanded(resume))):  # half an agent must replace no other
+            names = (out.with_suffix(f".interrupted{f'-{n}' if n > 1 else ''}{out.suffix}") for n in count(1))
+            out = next(name for name in names if not name.exists())
         stop.agent.save(out)
         click.echo(f"Interrupted. What it has learned is in {out}; go on with --resume.", err=True)
         raise SystemExit(130) from None
@@ -209,6 +219,8 @@ def backtest(
     **options: Any,
 ) -> None:
     """Run a saved agent through Backtrader, on the bars that it has not seen."""
+    if out:
+        outputs.check_folder(out, "backtest", data)
     loaded = btdqn.Agent.load(agent)
     market = read(data, reading, loaded.settings.columns)
     deliver(btdqn.backtest(loaded, market, start=first, thorough=bool(out), **costs, **options), out, as_json)
@@ -239,9 +251,11 @@ def fetch(sources: Sequence[str], out: Path | None, as_json: bool, **reading: An
             raise click.UsageError(
                 f"{source} names no place to download from. Write it like yahoo:AAPL or binance:BTC/USDT."
             )
+    if out:
+        outputs.check_export_file(out)
     market = read(sources, reading, ())
     if out:
-        with replacing(out) as scratch:
+        with outputs.exporting(out) as scratch:
             next(iter(market.values())).to_csv(scratch, index_label="time")
     show_checks(btdqn.feeds.check(*market.values()), as_json)
 
@@ -290,6 +304,7 @@ def tune(
     **options: Any,
 ) -> None:
     """Search settings on the early bars, and judge the winner once on the last."""
+    outputs.check_folder(out, "tune", data)
     from btdqn.studies import tuning
 
     market = read(data, reading, settings.Settings().updated(**chosen).columns)
@@ -309,6 +324,7 @@ def paper(
     agent: Path, sources: Sequence[str], out: Path, costs: dict[str, Any], until: str | None, as_json: bool
 ) -> None:
     """Trade an agent on live bars with a simulated broker. Places no real order and needs no key."""
+    outputs.check_folder(out, "paper")
     from btdqn.reports.pages import save_run
     from btdqn.studies import paper
 

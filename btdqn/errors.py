@@ -3,9 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from btdqn.escapes import printable
+
 
 class BtdqnError(Exception):
     """Base of every error that a user can mend."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class DataError(BtdqnError):
@@ -26,6 +31,9 @@ class StorageError(BtdqnError):
 
 class BtdqnWarning(UserWarning):
     """The run goes on, but not quite as the user may think."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 @contextmanager

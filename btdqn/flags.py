@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from btdqn import settings
-from btdqn.errors import SettingsError, StorageError
+from btdqn.errors import SettingsError
 from btdqn.feeds.options import READING_FLAGS
 
 Command = Callable[..., None]
@@ -64,17 +64,7 @@ def chosen_settings(config: str | None = None, pairs: Sequence[str] = (), **flag
     return chosen
 
 
-def check_output(path: Path | None, *, folder: bool) -> Path | None:
-    """Fail before the work, not after it."""
-    existing = path and next(place for place in (path, *path.absolute().parents) if place.exists())
-    if existing and existing.is_dir() != (folder or existing != path):
-        raise StorageError(f"Cannot write {path}: {existing} is a {'folder' if existing.is_dir() else 'file'}.")
-    return path
-
-
-with_folder = functools.partial(
-    click.option, "--out", type=Path, callback=lambda _, __, path: check_output(path, folder=True)
-)
+with_folder = functools.partial(click.option, "--out", type=Path)
 with_settings = bundle(
     "chosen",
     chosen_settings,

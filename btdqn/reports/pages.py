@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +9,13 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from btdqn.errors import SettingsError, StorageError
+from btdqn.outputs import REPORT, check_report_file
 from btdqn.reports import comparison, report
 from btdqn.reports.charts import checked
-from btdqn.storage import replacing
+from btdqn.storage import expanded, replacing
 from btdqn.studies.result import Result
 from btdqn.studies.runs import load_run, store_run
 
-REPORT = "report.html"
 MOST_RUNS = 12  # in a comparison, whose lines could not be told apart beyond that
 
 _TEMPLATES = jinja2.Environment(
@@ -27,30 +26,40 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan
 
 def write_report(result: Result, path: str | os.PathLike[str]) -> Path:
     """Write a result's report to an .html file, which works offline."""
-    return _write(_render(report.contents(checked(result))), path)
+    check_report_file(path, checked(result).summary)
+    return _write(_render(report.contents(result)), path)
 
 
 def save_run(result: Result, folder: str | os.PathLike[str]) -> None:
     """Write a run's folder: figures, trades, the agent if there is one to keep, and report.html."""
-    store_run(checked(result), folder, {REPORT: partial(write_report, result)})
+    store_run(checked(result), folder, {REPORT: lambda path: _write(_render(report.contents(result)), path)})
 
 
 def rebuild(folders: Sequence[str | os.PathLike[str]], out: Path | None = None) -> Path:
     """Write the page of saved runs, by default to the run's report.html, or comparison.html for several."""
-    page = page_of(folders)
-    return _write(page, out or (Path(folders[0], REPORT) if len(folders) == 1 else "comparison.html"))
+    results = _load(folders)
+    out = out or (Path(folders[0], REPORT) if len(folders) == 1 else Path("comparison.html"))
+    check_report_file(out, next(iter(results.values())).summary if len(results) == 1 else None)
+    return _write(_page(results), out)
 
 
 def page_of(folders: Sequence[str | os.PathLike[str]]) -> str:
     """The report of one saved run, or the comparison of several."""
-    places = [Path(folder).resolve() for folder in folders]
+    return _page(_load(folders))
+
+
+def _load(folders: Sequence[str | os.PathLike[str]]) -> dict[str, Result]:
+    places = [Path(os.path.realpath(expanded(folder))) for folder in folders]
     if not 1 <= len(places) <= MOST_RUNS or len(set(places)) < len(places):
         raise SettingsError(f"Give from 1 to {MOST_RUNS} runs, each of them once.")
-    results = dict(zip(_names(places), (load_run(folder, agent=False) for folder in folders), strict=True))
+    return dict(zip(_names(places), (load_run(folder, agent=False) for folder in folders), strict=True))
+
+
+def _page(results: dict[str, Result]) -> str:
     try:
         return _render(report.contents(*results.values()) if len(results) == 1 else comparison.contents(results))
     except (KeyError, TypeError) as error:
-        runs = " or ".join(map(str, folders))
+        runs = " or ".join(results)
         raise StorageError(f"The summary of {runs} is damaged or incomplete: {error!r}. Run it again.") from error
 
 
@@ -67,9 +76,6 @@ def _render(contents: dict[str, Any]) -> str:
 
 
 def _write(page: str, path: str | os.PathLike[str]) -> Path:
-    path = Path(path).expanduser()
-    if path.suffix.lower() not in (".html", ".htm"):  # a slip must not replace a price file or an agent
-        raise StorageError(f"Cannot write a report to {path}. Give a file name that ends in .html.")
-    with replacing(path) as scratch:
+    with replacing(path := expanded(path)) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")  # a file's name need not be valid Unicode
     return path

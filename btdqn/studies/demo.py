@@ -7,12 +7,14 @@ from btdqn.progress import Stages
 from btdqn.studies.result import Result
 from btdqn.studies.walk_forward import run
 
+NAMES = REAL, PLANTED = "nasdaq", "planted-edge"  # of their folders
+
 
 def demo(progress: Stages | None = None) -> Iterator[tuple[str, str, Result]]:
     """(folder name, title, result) of each."""
     from arch.data import nasdaq
 
     market = {"NASDAQ": read_bars(nasdaq.load())}
-    yield "nasdaq", "Real prices: the NASDAQ Composite, as the arch package ships it", run(market, progress=progress)
+    yield REAL, "Real prices: the NASDAQ Composite, as the arch package ships it", run(market, progress=progress)
     planted = run("synthetic:trend,bars=10000", short=True, progress=progress)
-    yield "planted-edge", "A made-up market with a planted edge: real ones are not this kind", planted
+    yield PLANTED, "A made-up market with a planted edge: real ones are not this kind", planted

@@ -2,28 +2,27 @@
 
 import json
 import os
-import tempfile
+import shutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
 from btdqn.analyzers.significance.verdict import Verdict
 from btdqn.errors import StorageError
-from btdqn.storage import check_format
+from btdqn.outputs import AGENT, RUN_FORMAT, SUMMARY, TABLES, check_saving, checksum
+from btdqn.storage import check_format, expanded, reading_together, replacing_together
 from btdqn.studies.result import Result
-
-FORMAT = 1
-AGENT, SUMMARY = "agent.safetensors", "summary.json"
 
 
 def store_run(
     result: Result, folder: str | os.PathLike[str], more: Mapping[str, Callable[[Path], object]] | None = None
 ) -> None:
-    """Write a result, and `more` files by name. Earlier files are replaced only once all the new ones are whole."""
-    folder = Path(folder)
+    """Write a result, and `more` files by name. They replace a run of the same kind all at once, and nothing else."""
+    folder = expanded(folder)
     curves = pd.DataFrame({"equity": result.equity, "benchmark": result.benchmark}).rename_axis("time")
-    summary = {"format": FORMAT, **result.summary, "has_agent": result.agent is not None}
+    summary = {"format": RUN_FORMAT, **result.summary, "has_agent": result.agent is not None}
     tables = {
         "curves": curves,
         "positions": result.positions,
@@ -33,22 +32,33 @@ def store_run(
         "epochs": result.epochs,
     }
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
-            stage = Path(scratch)
+        with replacing_together(folder, last=SUMMARY) as stage:
             for name, table in tables.items():
                 table.to_parquet(stage / f"{name}.parquet")
             _write_csv(curves.reset_index(), stage / "equity.csv")
             _write_csv(result.trades, stage / "trades.csv")
-            if result.agent:
-                result.agent.save(stage / AGENT)
+            kept = _stage_agent(result, folder, stage)
+            summary["checksums"] = {file.name: checksum(file) for file in sorted(stage.iterdir())}
             for name, write in (more or {}).items():
                 write(stage / name)
             (stage / SUMMARY).write_text(json.dumps(summary, indent=2, allow_nan=False), encoding="utf-8")
-            for file in list(stage.iterdir()):
-                file.replace(folder / file.name)
+            names = sorted(file.name for file in stage.iterdir() if not (kept and file.name == AGENT))
+            check_saving(folder, summary, names)
     except OSError as error:
         raise StorageError(f"Cannot write the run to {folder}: {error.strerror or error}.") from error
+
+
+def _stage_agent(result: Result, folder: Path, stage: Path) -> bool:
+    """Whether the folder has this agent already. Its file then stays as it is, whichever release wrote it."""
+    if not result.agent:
+        return False
+    content = result.agent.to_bytes()
+    with suppress(StorageError):
+        if (folder / AGENT).is_file() and result.agent.load(folder / AGENT).to_bytes() == content:
+            shutil.copyfile(folder / AGENT, stage / AGENT)
+            return True
+    (stage / AGENT).write_bytes(content)
+    return False
 
 
 def _write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -59,25 +69,28 @@ def _write_csv(table: pd.DataFrame, path: Path) -> None:
 
 def load_run(folder: str | os.PathLike[str], *, agent: bool = True) -> Result:
     """The result that `btdqn run` or `btdqn backtest --out` wrote to a folder. Only its `agent` needs torch."""
-    folder = Path(folder)
-    if not (folder / SUMMARY).is_file():
+    with reading_together(folder := expanded(folder)) as place:
+        result, has_agent = _read(folder, place)
+        if agent and has_agent and place(AGENT).exists():
+            from btdqn.rl_core.agent import Agent
+
+            result.agent = Agent.load(place(AGENT))
+    return result
+
+
+def _read(folder: Path, place: Callable[[str], Path]) -> tuple[Result, bool]:
+    if not os.path.isfile(place(SUMMARY)):  # noqa: PTH113 (Path.is_file raises on a name too long)
         raise StorageError(f"{folder} is not a run: it has no {SUMMARY}. Give a folder that `btdqn run --out` wrote.")
     try:
-        summary = json.loads((folder / SUMMARY).read_text(encoding="utf-8"))
-        check_format(summary.pop("format", None), FORMAT, folder)
-        curves, positions, fills, bars, episodes, epochs = (
-            pd.read_parquet(folder / f"{name}.parquet")
-            for name in ("curves", "positions", "fills", "bars", "episodes", "epochs")
-        )
+        summary = json.loads(place(SUMMARY).read_text(encoding="utf-8"))
+        check_format(summary.pop("format", None), RUN_FORMAT, folder)
+        summary.pop("checksums", None)
+        curves, positions, fills, bars, episodes, epochs = (pd.read_parquet(place(f"{n}.parquet")) for n in TABLES)
         frames = {name: bars[name].set_axis(curves.index) for name in summary["assets"]}
         result = Result(curves["equity"], curves["benchmark"], positions, fills, frames, summary)
         has_agent, said = summary.pop("has_agent"), summary["verdict"]
         result.verdict = said and Verdict(**said | {"interval": said["interval"] and tuple(said["interval"])})
-    except (OSError, ValueError, KeyError, AttributeError, TypeError) as error:
+    except (OSError, ValueError, KeyError, AttributeError, TypeError, RecursionError) as error:
         raise StorageError(f"The run in {folder} is damaged or incomplete: {error}") from error
     result.summary, result.episodes, result.epochs = summary, episodes, epochs
-    if agent and has_agent and (folder / AGENT).exists():
-        from btdqn.rl_core.agent import Agent
-
-        result.agent = Agent.load(folder / AGENT)
-    return result
+    return result, has_agent

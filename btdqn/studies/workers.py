@@ -11,14 +11,20 @@ from typing import Any, TypeVar
 import loky
 
 from btdqn.errors import SettingsError
+from btdqn.escapes import guard_streams
 from btdqn.progress import Progress
 
 Outcome = TypeVar("Outcome")
 MOST_BY_DEFAULT = 8  # each worker holds its own torch and its own copy of the bars
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process of a terminal, and is the parent's
+    guard_streams()
+
+
 POOL_OPTIONS: dict[str, Any] = {
-    # Ctrl-C reaches every process of a terminal, and is the parent's to handle.
-    "initializer": signal.signal,
-    "initargs": (signal.SIGINT, signal.SIG_IGN),
+    "initializer": _start_worker,
     "env": {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"},  # else loky takes a large market for a leak, and restarts the worker
 }
 
@@ -29,7 +35,8 @@ class Workers:
     def __init__(self, count: int | None = None, executor: Executor | None = None) -> None:
         if count is not None and (not isinstance(count, int) or count < 1):
             raise SettingsError(f"workers must be a whole number, 1 or more, or an executor, not {count!r}.")
-        self.count, self.executor = count or min(loky.cpu_count(), MOST_BY_DEFAULT), executor
+        fewer, more = sorted([loky.cpu_count(), MOST_BY_DEFAULT])  # processes beyond the cores only take memory
+        self.count, self.executor = min(count or fewer, more), executor
 
     @staticmethod
     def of(workers: "Workers | Executor | int | None") -> "Workers":

@@ -15,9 +15,9 @@ from starlette.requests import ClientDisconnect
 
 from btdqn import __version__, settings
 from btdqn.errors import BtdqnError
+from btdqn.outputs import SUMMARY
 from btdqn.reports.pages import page_of
 from btdqn.storage import replacing
-from btdqn.studies.runs import SUMMARY
 from btdqn.web.guard import guard, refusal
 from btdqn.web.job_specs import JobSpec
 from btdqn.web.jobs import Busy, Jobs

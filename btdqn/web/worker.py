@@ -12,11 +12,13 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from btdqn.errors import BtdqnError
+from btdqn.escapes import guard_streams
 from btdqn.web.job_specs import JobSpec
 from btdqn.web.workspace import Workspace
 
 
 def main(folder: str, out: str) -> None:
+    guard_streams()
     spec: JobSpec = TypeAdapter(JobSpec).validate_json(sys.stdin.buffer.read())
     space, channel = Workspace(folder), sys.stdout
 

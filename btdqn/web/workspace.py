@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from btdqn.errors import StorageError
+from btdqn.outputs import SUMMARY
 from btdqn.reports.report import verdict_in_brief
-from btdqn.studies.runs import SUMMARY
+from btdqn.storage import expanded
 
 PRICE_FILES = (
     *(".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".feather", ".arrow", ".xlsx", ".xlsm"),
@@ -29,8 +30,8 @@ class Missing(StorageError):
 
 class Workspace:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.root = Path(folder).expanduser().resolve()
-        if not self.root.is_dir():
+        self.root = Path(os.path.realpath(expanded(folder)))
+        if not os.path.isdir(self.root):  # noqa: PTH112 (Path.is_dir raises on a name too long)
             raise StorageError(f"There is no folder {folder}. Give one that holds, or is to hold, your price files.")
 
     def path(self, name: str) -> Path:
@@ -106,5 +107,5 @@ def _brief(path: Path) -> dict[str, Any] | None:
             "total_return": summary["agent"]["total_return"],
             "benchmark_return": summary["benchmark"]["total_return"],
         }
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
