@@ -13,7 +13,8 @@ from typing import Any
 from playwright.sync_api import sync_playwright
 
 import btdqn
-from btdqn.reports.pages import REPORT, save_run, write_report
+from btdqn.outputs import REPORT
+from btdqn.reports.pages import save_run, write_report
 
 ROUNDS = 3
 CASES = ((45_000, 1), (1_000_000, 1), (1_000_000, 4))  # bars, assets

@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Iterable, Iterator
 from dataclasses import Field, dataclass, field, fields
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
@@ -268,6 +269,11 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise SettingsError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
         raise SettingsError(f"{path} is not valid UTF-8 TOML: {error}.") from error
+    level: list[Any] = [table]
+    for _ in range(10):  # far more than any setting needs; dotted keys nest without the parser's recursion
+        level = [*chain(*(v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)))]
+    if level:
+        raise SettingsError(f"{path} is nested too deeply. Write a line for each setting, like gamma = 0.9.")
     return {setting_name(key): value for key, value in table.items()}
 
 

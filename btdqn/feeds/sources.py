@@ -12,7 +12,7 @@ import pandas as pd
 
 from btdqn.errors import DataError, DownloadError
 from btdqn.feeds.clock import time_name
-from btdqn.feeds.files.cells import from_frame
+from btdqn.feeds.files.cells import check_assets, from_frame
 from btdqn.feeds.files.formats import read_file
 from btdqn.feeds.files.reader import read_table
 from btdqn.feeds.files.validation import check_prices
@@ -103,6 +103,7 @@ def _read(source: Source, options: Options) -> list[pd.DataFrame]:
         path = Path(os.path.expanduser(source))  # noqa: PTH111 (and Path.expanduser on an unknown user)
         tables = read_file(path, options.encoding)
         wanted = [table for table in tables if table.name.upper() in map(str.upper, options.tickers)]
+        check_assets(str(path), len(wanted or tables))
         return [bars for table in wanted or tables for bars in read_table(table, options)]
     if named[1].lower() != "synthetic":
         return [_download(named[1], named[2], options, None)]

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
+
+from btdqn.reports.console import console
 
 # key: (label, format)
 FIGURES = {
@@ -41,11 +42,6 @@ def costs(summary: Mapping[str, Any]) -> str:
     paid = summary["costs"]
     interest = f", interest on shorts {paid['interest']:.1%} a year" if summary["settings"]["short"] else ""
     return f"cash {paid['cash']:,.0f}, fee {paid['fee']:.3%}, slippage {paid['slippage']:.3%}{interest}"
-
-
-def console() -> Console:
-    """Names and notes are users' text, so nothing in them is read as markup."""
-    return Console(markup=False, highlight=False, emoji=False)
 
 
 def table(*headings: str) -> Table:

@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ import safetensors.torch
 import torch
 
 from btdqn.errors import BtdqnError, StorageError
+from btdqn.outputs import check_agent_file
 from btdqn.rl_core.defaults import with_task
 from btdqn.rl_core.dqn.network import Network, one_thread
 from btdqn.rl_core.dqn.policy import Blend, Policy
@@ -26,7 +26,7 @@ from btdqn.rl_core.market.spans import merge_spans
 from btdqn.rl_core.trading.rules import Rules
 from btdqn.rl_core.trading.tasks.catalogue import Task, make_rules, task_of
 from btdqn.settings import Settings
-from btdqn.storage import check_format, replacing
+from btdqn.storage import check_format, expanded, replacing
 
 FORMAT = 2
 
@@ -179,13 +179,15 @@ class Agent:
         return safetensors.torch.save(self.weights, metadata={"btdqn": text})
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the agent's file. It replaces only an agent that was saved by itself."""
+        check_agent_file(path)
         with replacing(path) as scratch:
             scratch.write_bytes(self.to_bytes())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         try:
-            return cls.from_bytes(Path(path).expanduser().read_bytes(), os.fspath(path))
+            return cls.from_bytes(expanded(path).read_bytes(), os.fspath(path))
         except OSError as error:
             raise StorageError(f"Cannot read the agent {path}: {error.strerror}.") from error
 

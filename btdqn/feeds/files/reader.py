@@ -7,7 +7,7 @@ import pandas as pd
 
 from btdqn.feeds.clock import DAY, MONTH, parse_interval, size_name
 from btdqn.feeds.files import layout
-from btdqn.feeds.files.cells import NAMES_HINT, Table
+from btdqn.feeds.files.cells import NAMES_HINT, Table, check_assets
 from btdqn.feeds.files.cleaning import UTC, WALL, tidy
 from btdqn.feeds.files.dates import read_times
 from btdqn.feeds.files.numbers import read_numbers
@@ -27,8 +27,8 @@ def read_table(table: Table, options: Options) -> list[pd.DataFrame]:
     ticker_column = layout.find_ticker_column(table, taken)
     taken += [] if ticker_column is None else [ticker_column]
     own = {name: _own_columns(table, name) for name in options.columns}
-    assets = layout.find_assets(table, taken)
     own_columns = [n for found in own.values() for n in found]
+    assets = layout.within_limit(table, layout.find_assets(table, taken), taken + own_columns, options.tickers)
     priced = [n for fields in assets.values() for found in fields.values() for n in found]
     priced = priced or layout.number_columns(table, taken + own_columns)
 
@@ -59,6 +59,7 @@ def read_table(table: Table, options: Options) -> list[pd.DataFrame]:
         parts = [part for part in parts if part[0].upper() in wanted]
         if not parts:
             raise table.error(f"--ticker (tickers=) names none of its assets: {', '.join(held)[:200]}.")
+    check_assets(table.origin, len(parts))
     market = []
     for name, fields, chosen, rows in parts:
         values = numbers.iloc[rows]

@@ -1,17 +1,16 @@
 """Downloaded bars on disk, with the spans of time that they are known to cover."""
 
-import os
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
 import pandas as pd
-import platformdirs
 import pyarrow as pa
 
-from btdqn.errors import StorageError
+from btdqn.errors import BtdqnWarning, StorageError
 from btdqn.rl_core.market.spans import merge_spans
-from btdqn.storage import check_format, replacing
+from btdqn.storage import cache_folder, check_format, replacing
 
 FORMAT = 1
 Span = tuple[int, int]  # Unix milliseconds, the end excluded
@@ -25,8 +24,7 @@ class Cache:
 
     @classmethod
     def open(cls, venue: str, symbol: str, timeframe: str) -> "Cache":
-        folder = Path(os.environ.get("BTDQN_CACHE") or platformdirs.user_cache_dir("btdqn")).expanduser()
-        path = folder / venue / f"{quote(symbol, safe='')[:200]}-{timeframe}.parquet"
+        path = cache_folder() / venue / f"{quote(symbol, safe='')[:200]}-{timeframe}.parquet"
         try:
             bars = pd.read_parquet(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -53,5 +51,9 @@ class Cache:
         self.spans = merge_spans([*self.spans, span])
         stored = self.bars.copy(deep=False)
         stored.attrs = {"format": FORMAT, "spans": self.spans}
-        with replacing(self.path) as scratch:
-            stored.to_parquet(scratch)
+        try:
+            with replacing(self.path) as scratch:
+                stored.to_parquet(scratch)
+        except StorageError:  # as under a read-only home, where the bars can still be used
+            advice = "so these bars are not cached. Set BTDQN_CACHE to a folder that you can write to."
+            warnings.warn(f"Cannot write to {cache_folder()}, {advice}", BtdqnWarning, stacklevel=1)

@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 
 from btdqn.errors import StorageError
+from btdqn.outputs import JOURNAL
 from btdqn.storage import check_format
 
 FORMAT = 2  # under 1, slippage was capped at the bar's range, and bars without volume filled orders
-JOURNAL = "journal.jsonl"
 
 
 @dataclass(frozen=True)

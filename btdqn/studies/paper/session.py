@@ -20,6 +20,7 @@ from btdqn import analyzers
 from btdqn.errors import DataError, SettingsError, StorageError
 from btdqn.feeds import parse_interval, to_nanoseconds
 from btdqn.feeds.live import LiveMarket, bar_start, source_names, split_source, stop_after
+from btdqn.outputs import AGENT, SUMMARY, check_folder
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.prices import FIELDS
@@ -31,7 +32,7 @@ from btdqn.studies.engines import Costs, Record, new_cerebro
 from btdqn.studies.market import Market
 from btdqn.studies.paper.journal import FORMAT, Decision, Entry, Journal
 from btdqn.studies.result import Result
-from btdqn.studies.runs import AGENT, SUMMARY, store_run
+from btdqn.studies.runs import store_run
 
 Listener = Callable[[Decision], object]
 SAVING_SHARE = 0.02  # of the time: a save rewrites the whole run, so a long run of short bars saves less often
@@ -65,6 +66,7 @@ def paper(
     with claimed(out) as folder:
         journal = Journal(folder)
         terms = _terms(agent, sources, size, given, journal)
+        check_folder(folder, "paper")
         if stop <= terms["start"]:
             raise SettingsError(f"--until (until=) {until} is before the first decision, on {_when(terms['start'])}.")
         if time.time() * 1000 < bar_start(terms["start"], size, 1):
@@ -180,7 +182,8 @@ class _JournalWriter:
             self._check(entry)
             return
         if not self.begun:  # only now, so that a mistyped symbol does not bind the folder
-            self.agent.save(self.folder / AGENT)
+            if not (self.folder / AGENT).exists():  # one that is there is the same
+                self.agent.save(self.folder / AGENT)
             self.journal.begin(self.terms)
             self.begun = True
         self.journal.add(entry)

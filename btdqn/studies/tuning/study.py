@@ -19,6 +19,7 @@ from btdqn import analyzers
 from btdqn.analyzers.samples import check_count
 from btdqn.errors import BtdqnError, DataError, SettingsError, extra
 from btdqn.feeds.clock import time_name
+from btdqn.outputs import check_folder
 from btdqn.progress import Stages
 from btdqn.rl_core.agent import Agent
 from btdqn.settings import Settings
@@ -34,6 +35,8 @@ from btdqn.studies.workers import Workers
 with extra("tune"):
     from btdqn.studies.tuning import search
     from btdqn.studies.tuning.study_storage import StudyStorage, defaults_of
+
+MOST_TRIALS = 100_000  # the returns of all of them are held in memory
 
 
 def tune(
@@ -57,6 +60,9 @@ def tune(
     """
     folding, settings = split_options(preset, options, Settings(**defaults_of(out)))
     check_count("trials", trials, 1)
+    if trials > MOST_TRIALS:
+        raise SettingsError(f"A study may have {MOST_TRIALS:,} trials at most, not {trials:,}.")
+    check_folder(out, "tune")
     if not (isinstance(holdout, float) and 0 < holdout < 1):
         raise SettingsError(f"holdout is the share of the bars to keep out, between 0 and 1, not {holdout!r}.")
     own = None if space is None else read_space(space, options)

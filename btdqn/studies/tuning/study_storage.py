@@ -15,15 +15,15 @@ import sqlalchemy
 from optuna.trial import FrozenTrial
 
 from btdqn.errors import StorageError
+from btdqn.outputs import DATABASE, POINTER
 from btdqn.settings import Settings
-from btdqn.storage import check_format, check_same, replacing, without_secrets
+from btdqn.storage import check_format, check_same, expanded, replacing, without_secrets
 from btdqn.studies.tuning.search import as_optuna
 from btdqn.studies.tuning.space import Space
 from btdqn.studies.tuning.trials import Trial
 
 FORMAT = 2
 DEFAULTS_OF_FORMAT_1 = {"slippage": 0.0}  # where today's differ
-DATABASE, POINTER = "study.db", "study.json"
 PIECE = 60_000  # characters: MySQL's TEXT holds 65,535
 
 
@@ -104,7 +104,7 @@ class StudyStorage:
 def defaults_of(folder: str | os.PathLike[str]) -> dict[str, Any]:
     """The defaults with which a folder's study began, where they have changed since."""
     with suppress(OSError, ValueError, LookupError, TypeError):  # opening the study says what is wrong with it
-        if json.loads(Path(folder, POINTER).expanduser().read_bytes())["format"] == 1:
+        if json.loads((expanded(folder) / POINTER).read_bytes())["format"] == 1:
             return DEFAULTS_OF_FORMAT_1
     return {}
 
