@@ -101,6 +101,7 @@ def test_bad_input_gets_one_line(folder, line, message):
 
 def test_ctrl_c_leaves_earlier_outputs_whole_and_keeps_what_was_learned(folder, monkeypatch):
     call(f"run A.csv --out out --folds 1 --workers 1 {QUICK}")
+    call(f"train A.csv --out out/own.safetensors {QUICK}")
     before = {path: path.read_bytes() for path in (folder / "out").iterdir()}
 
     def interrupt(*_):
@@ -108,9 +109,9 @@ def test_ctrl_c_leaves_earlier_outputs_whole_and_keeps_what_was_learned(folder, 
 
     monkeypatch.setattr(Learner, "update", interrupt)
     call("run A.csv --out out --workers 1", code=1)
-    assert "agent.interrupted.safetensors" in call("train A.csv --out out/agent.safetensors", code=130).stderr
+    assert "own.interrupted.safetensors" in call("train A.csv --out out/own.safetensors", code=130).stderr
     assert {path: path.read_bytes() for path in before} == before
-    assert btdqn.Agent.load("out/agent.interrupted.safetensors").assets == ("A",)
+    assert btdqn.Agent.load("out/own.interrupted.safetensors").assets == ("A",)
 
 
 def test_importing_and_asking_for_help_load_nothing_heavy():
