@@ -89,5 +89,10 @@ with_costs = bundle("costs", dict, **setting_flags("fee", "slippage", "cash"))
 with_cluster = click.option("--cluster", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
 with_data = click.argument("data", nargs=-1, required=True)
 with_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-with_trials = click.option("--trials", default=1, help="How many settings you have tried; the verdict allows for them.")
+with_trials = click.option(
+    "--trials",
+    type=click.IntRange(max=10**9),
+    default=1,
+    help="How many settings you have tried; the verdict allows for them.",
+)
 with_workers = click.option("--workers", type=int, help="Processes to use. By default one a core, up to 8.")

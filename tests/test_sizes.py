@@ -61,6 +61,10 @@ def test_deep_toml_is_refused(line, text):
     assert refusal(f"{line} deep.toml").startswith("Error: deep.toml is ")
 
 
+def test_a_count_of_trials_beyond_any_float_is_refused():
+    assert "not in the range" in CliRunner().invoke(main, f"run A.csv --trials {10**400}").stderr
+
+
 def test_a_synthetic_market_may_have_a_thousand_assets():
     assert len(btdqn.read_market("synthetic:noise,bars=3,assets=1000")) == 1000
 
