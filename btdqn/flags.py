@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from btdqn import settings
-from btdqn.errors import SettingsError, StorageError
+from btdqn.errors import SettingsError
 from btdqn.feeds.options import READING_FLAGS
 
 Command = Callable[..., None]
@@ -64,17 +64,7 @@ def chosen_settings(config: str | None = None, pairs: Sequence[str] = (), **flag
     return chosen
 
 
-def check_output(path: Path | None, *, folder: bool) -> Path | None:
-    """Fail before the work, not after it."""
-    existing = path and next(place for place in (path, *path.absolute().parents) if place.exists())
-    if existing and existing.is_dir() != (folder or existing != path):
-        raise StorageError(f"Cannot write {path}: {existing} is a {'folder' if existing.is_dir() else 'file'}.")
-    return path
-
-
-with_folder = functools.partial(
-    click.option, "--out", type=Path, callback=lambda _, __, path: check_output(path, folder=True)
-)
+with_folder = functools.partial(click.option, "--out", type=Path)
 with_settings = bundle(
     "chosen",
     chosen_settings,
@@ -99,5 +89,10 @@ with_costs = bundle("costs", dict, **setting_flags("fee", "slippage", "cash", "r
 with_cluster = click.option("--cluster", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
 with_data = click.argument("data", nargs=-1, required=True)
 with_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-with_trials = click.option("--trials", default=1, help="How many settings you have tried; the verdict allows for them.")
+with_trials = click.option(
+    "--trials",
+    type=click.IntRange(max=10**9),
+    default=1,
+    help="How many settings you have tried; the verdict allows for them.",
+)
 with_workers = click.option("--workers", type=int, help="Processes to use. By default one a core, up to 8.")
