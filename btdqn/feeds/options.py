@@ -38,6 +38,7 @@ class Options:
     decimal: str | None = option(None, "--decimal SIGN", "The decimal sign: . or ,")
     closes_only: bool = option(False, "--closes-only", "Read the closes alone.")
     encoding: str = option("utf-8-sig", "--encoding NAME", "The text encoding, if not UTF-8.")
+    trust: Sequence[str] = option((), "--trust A,B", "Dates of jumps that are no splits; columns that are no leaks.")
     columns: Sequence[str] = ()  # the user's own numeric columns to keep
     progress: Progress | None = None
 
@@ -50,7 +51,7 @@ class Options:
         if unknown := given.keys() - known:
             raise SettingsError(f"There is no reading option {min(unknown)!r}. The options are {', '.join(known)}.")
         given = {key: value for key, value in given.items() if value is not None}
-        for key in given.keys() & {"columns", "tickers", "names"}:
+        for key in given.keys() & {"columns", "tickers", "names", "trust"}:
             listed = given[key].split(",") if isinstance(given[key], str) else given[key]
             given[key] = tuple(str(item).strip() for item in listed)
         if isinstance(given.get("tz"), str):

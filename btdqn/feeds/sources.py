@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from btdqn.errors import DataError, DownloadError
+from btdqn.errors import DataError, DownloadError, SettingsError
 from btdqn.feeds.clock import time_name
 from btdqn.feeds.files.cells import check_assets, from_frame
 from btdqn.feeds.files.formats import read_file
@@ -49,7 +49,18 @@ def read_market(*sources: Source, **options: Any) -> dict[str, pd.DataFrame]:
     held = {bars.attrs["name"].upper() for bars in frames}
     if lacking := [ticker for ticker in chosen.tickers if ticker.upper() not in held]:
         raise DataError(f"--ticker (tickers=) names {', '.join(lacking)}, which the data does not have.")
+    for bars in frames if chosen.trust else ():
+        bars.attrs["trust"] = (*bars.attrs.get("trust", ()), *_trusted(chosen.trust, chosen.columns))
     return _by_name(frames)
+
+
+def _trusted(items: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
+    for item in items:
+        if not re.fullmatch(r"\d{4}-\d\d-\d\d", item) and item.casefold() not in map(str.casefold, columns):
+            raise SettingsError(
+                f"--trust (trust=) takes dates like 2024-01-31 and the names of your own columns, not {item!r}."
+            )
+    return tuple(item.casefold() for item in items)
 
 
 def as_market(data: Any, *, columns: Sequence[str] = ()) -> dict[str, pd.DataFrame]:

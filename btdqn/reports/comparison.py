@@ -5,7 +5,7 @@ from typing import Any
 
 from btdqn.reports import charts, tables
 from btdqn.reports.blocks import Block, Chart, Remarks, Table
-from btdqn.reports.report import verdict_in_brief, verdict_in_full
+from btdqn.reports.report import agent_figure, verdict_in_brief, verdict_in_full
 from btdqn.reports.terminal import FIGURES, costs, shown
 from btdqn.studies.result import Result
 
@@ -21,7 +21,7 @@ def contents(results: Mapping[str, Result]) -> dict[str, Any]:
     cautions.append(("plain", f"The best of {len(runs)} runs is partly luck", luck))
 
     figures = [["Verdict", *map(verdict_in_brief, runs)]]
-    figures += [[label, *(shown(run["agent"], key) for run in runs)] for key, (label, _) in FIGURES.items()]
+    figures += [[label, *(agent_figure(run, key) for run in runs)] for key, (label, _) in FIGURES.items()]
     figures += [["Trades", *(f"{run['trades']['trades']:,}" for run in runs)]]
     figures += [
         [f"Buy-and-hold: {FIGURES[key][0]}", *(shown(run["benchmark"], key) for run in runs)]

@@ -6,14 +6,14 @@ from typing import Any
 from btdqn.reports import charts, diagnostics, tables
 from btdqn.reports.blocks import Block, Chart, Remarks
 from btdqn.reports.drawing import MOST_POINTS, figure
-from btdqn.reports.terminal import FIGURES, costs, findings, shown
+from btdqn.reports.terminal import FIGURES, costs, findings, is_withheld, seed_spread, shown, verdicts_of, warnings_of
 from btdqn.reports.thinning import notable, stride
 from btdqn.rl_core.trading.tasks.catalogue import TASKS
 from btdqn.studies.result import Result
 
 MOST_CANDLES, MOST_MARKS = 50_000, 20_000  # that the page holds; it merges them further to fit the screen
 HEADLINE = ("total_return", "cagr", "sharpe", "max_drawdown")
-TONES = {"better": "good", "worse": "bad"}
+TONES = {"better": "good", "worse": "bad", "withheld": "bad"}
 
 
 def contents(result: Result) -> dict[str, Any]:
@@ -27,24 +27,27 @@ def contents(result: Result) -> dict[str, Any]:
         "subtitle": f"{summary['bars']:,} bars of {summary['interval']}, {summary['start'][:16]} to "
         f"{summary['end'][:16]}; {costs(summary)}",
         "verdicts": verdicts(summary),
-        "tiles": [
-            (FIGURES[key][0], shown(summary["agent"], key), shown(summary["benchmark"], key)) for key in HEADLINE
-        ],
+        "tiles": [(FIGURES[key][0], agent_figure(summary, key), shown(summary["benchmark"], key)) for key in HEADLINE],
         "sections": {title: blocks for title, section in SECTIONS.items() if (blocks := list(section(result)))},
     }
 
 
+def agent_figure(summary: tables.Summary, key: str) -> str:
+    """The agent's figure, or its range over the seeds."""
+    rows = sorted((row for row in summary.get("seeds", ()) if row[key] is not None), key=lambda row: row[key])
+    return " to ".join(dict.fromkeys(shown(row, key) for row in rows[:1] + rows[-1:])) or shown(summary["agent"], key)
+
+
 def verdicts(summary: tables.Summary) -> list[tuple[str, str, str]]:
-    """Tone, headline and detail of each. Warnings come first, and no verdict beside one looks like good news."""
-    warnings = [("bad", note) for note in summary["notes"] if note.startswith("Warning")]
-    found = [verdict for key in ("verdict", "verdict_against_cash") if (verdict := summary.get(key))]
-    found = found[:1] if found and found[0]["outcome"] == "never traded" else found  # against cash it says no more
+    """Tone, headline and detail of each. Bad news comes first, and no verdict beside a warning looks like good news."""
+    warnings, found = [("bad", note) for note in warnings_of(summary)], verdicts_of(summary)
     said = [("plain" if warnings else TONES.get(one["outcome"], "plain"), one["sentence"]) for one in found]
     if not found:
         said = [("wary", f"No verdict ({summary['sample']}): these bars say nothing about how it will do on new ones.")]
     if summary["made_up"]:
         said[0] = said[0][0], f"{said[0][1]} The market is made up, so this says nothing about real ones."
-    parts = [(tone, *sentence.partition(": ")) for tone, sentence in warnings + said]
+    lines = said + warnings if is_withheld(summary) else warnings + said
+    parts = [(tone, *sentence.partition(": ")) for tone, sentence in lines]
     return [(tone, headline, detail[:1].upper() + detail[1:]) for tone, headline, _, detail in parts]
 
 
@@ -59,6 +62,7 @@ def verdict_in_full(summary: tables.Summary) -> str:
 def _performance(result: Result) -> Iterator[Block]:
     summary, folds = result.summary, charts.fold_marks(result)
     caption = "Upright dashes mark where the next fold's agent takes over." if folds else ""
+    caption = f"{seed_spread(summary) or ''} {caption}".strip()
     yield Chart("Equity against buy-and-hold", figure(charts.equity(result), shapes=folds), caption)
     yield Chart("Drawdown", figure(charts.drawdown(result)))
     yield tables.figures(summary)

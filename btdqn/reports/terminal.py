@@ -1,6 +1,7 @@
 """A result, and a file's check, as the commands print them."""
 
 from collections.abc import Mapping, Sequence
+from statistics import median
 from typing import Any
 
 from rich import box
@@ -8,6 +9,7 @@ from rich.table import Table
 
 from btdqn.reports.console import console
 
+WARNING = "Warning: "  # how a note begins that is shown first
 # key: (label, format)
 FIGURES = {
     "final_value": ("Final value", "{:,.2f}"),
@@ -60,8 +62,10 @@ def print_summary(summary: Mapping[str, Any]) -> None:
     out.print(f"{', '.join(summary['assets'])}{made_up}: {summary['task']}, {summary['sample']}", style="bold")
     out.print(f"{summary['bars']:,} bars of {summary['interval']}, {summary['start']} to {summary['end']}")
     out.print(costs(summary).capitalize())
+    for line in cautions(summary):
+        out.print(f"\n{line}", style="bold", soft_wrap=True)
 
-    columns = {"Agent": summary["agent"], "Buy-and-hold": summary["benchmark"]}
+    columns = {agent_name(summary): summary["agent"], "Buy-and-hold": summary["benchmark"]}
     if summary.get("learned_policy"):
         columns["Had it always traded"] = summary["learned_policy"]
     grid = table("", *columns)
@@ -80,11 +84,49 @@ def print_summary(summary: Mapping[str, Any]) -> None:
             grid.add_row(name, *(shown(figures, key) for key in keys))
         out.print(grid)
     for line in (*findings(summary), *summary["notes"]):
-        out.print(line, soft_wrap=True)
+        if not line.startswith(WARNING):
+            out.print(line, soft_wrap=True)
     out.print()
-    for key in ("verdict", "verdict_against_cash"):
-        if summary[key]:
-            out.print(summary[key]["sentence"], style="bold", soft_wrap=True)
+    for verdict in verdicts_of(summary):
+        out.print(verdict["sentence"], style="bold", soft_wrap=True)
+
+
+def is_withheld(summary: Mapping[str, Any]) -> bool:
+    return bool(summary["verdict"]) and summary["verdict"]["outcome"] == "withheld"
+
+
+def verdicts_of(summary: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The one against cash is left out where it could only say the same."""
+    found = [verdict for key in ("verdict", "verdict_against_cash") if (verdict := summary.get(key))]
+    return found[:1] if found and found[0]["outcome"] in ("never traded", "withheld") else found
+
+
+def warnings_of(summary: Mapping[str, Any]) -> list[str]:
+    """Those that the verdict does not give as its reason."""
+    said = summary["verdict"]["sentence"] if summary["verdict"] else ""
+    notes = (note for note in summary["notes"] if note.startswith(WARNING))
+    return [note for note in notes if note.removeprefix(WARNING) not in said]
+
+
+def cautions(summary: Mapping[str, Any]) -> list[str]:
+    """What must be read before any figure."""
+    lines = [summary["verdict"]["sentence"]] if is_withheld(summary) else []
+    return [*lines, *warnings_of(summary), *filter(None, [seed_spread(summary)])]
+
+
+def seed_spread(summary: Mapping[str, Any]) -> str | None:
+    if not (seeds := summary.get("seeds")):
+        return None
+    gains = sorted(row["total_return"] for row in seeds)
+    low, middle, high = (shown({"total_return": v}, "total_return") for v in (gains[0], median(gains), gains[-1]))
+    return (
+        f"{len(seeds)} seeds returned {low} to {high}: their median is {middle}, and buy-and-hold returned "
+        f"{shown(summary['benchmark'], 'total_return')}. The agent's figures are those of seed {seeds[0]['seed']}."
+    )
+
+
+def agent_name(summary: Mapping[str, Any]) -> str:
+    return f"Agent, seed {summary['seeds'][0]['seed']}" if summary.get("seeds") else "Agent"
 
 
 def findings(summary: Mapping[str, Any]) -> list[str]:
@@ -96,7 +138,7 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
             f"Trades: {trades['trades']:,} ({trades['long_trades']:,} long, {trades['short_trades']:,} short){won}; "
             f"in the market {trades['time_in_market']:.0%} of the time."
         )
-    if summary.get("break_even_fee") is not None:
+    if summary.get("break_even_fee") is not None and not is_withheld(summary):
         lines.append(f"Its lead is gone at a fee of {summary['break_even_fee']:.3%}.")
     if episodes := summary.get("episodes"):
         lines.append(

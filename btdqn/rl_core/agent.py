@@ -20,6 +20,7 @@ from btdqn.rl_core.dqn.policy import Blend, Policy
 from btdqn.rl_core.evidence.out_of_fold import Evidence
 from btdqn.rl_core.market.assets import asset_key
 from btdqn.rl_core.market.inputs import Inputs, warm_up
+from btdqn.rl_core.market.landmarks import Landmarks
 from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.prices import DAY, FIELDS, Prices
 from btdqn.rl_core.market.spans import merge_spans
@@ -50,6 +51,7 @@ class Agent:
     episodes: dict[str, list[float]]  # reward, profit, loss and epsilon of each training episode
     epochs: dict[str, list[float]]  # after which episode it was evaluated, its return then, and buy-and-hold's
     facts: dict[str, Any] = field(default_factory=dict)  # about the training bars, such as a pair's cointegration
+    landmarks: Landmarks = ()  # by which it knows the bars that it learned from under other dates
 
     def __repr__(self) -> str:
         return f"<Agent: {self.description}>"
@@ -211,6 +213,7 @@ class Agent:
                 "blend": Blend(about["blend"]["weights"], about["blend"]["lean"]),
                 "evidence": about["evidence"] and Evidence(**about["evidence"]),
                 "seen": tuple(map(tuple, about["seen"])),
+                "landmarks": tuple((int(checksum), int(later)) for checksum, later in about.get("landmarks", ())),
                 "assets": tuple(about["assets"]),
                 "shape": tuple(about["shape"]),
             }

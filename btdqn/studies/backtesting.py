@@ -1,5 +1,6 @@
 """`backtest` and `simulate`: an agent on bars, from the first one that it may fairly be judged on."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -8,17 +9,29 @@ import numpy as np
 import pandas as pd
 
 from btdqn import __version__, analyzers
-from btdqn.errors import DataError
+from btdqn.analyzers.samples import check_count
+from btdqn.errors import DataError, SettingsError
 from btdqn.feeds.clock import size_name, time_name
 from btdqn.rl_core.agent import Agent
+from btdqn.rl_core.market.landmarks import rows_seen
 from btdqn.strategies.dqn import bar_size_complaint
 from btdqn.strategies.schedule import AgentLike, as_agent
 from btdqn.studies import findings
+from btdqn.studies.audit.review import Audit
 from btdqn.studies.engines import Costs, Record, Schedule, through_backtrader, through_simulator
 from btdqn.studies.market import Data, Market
 from btdqn.studies.result import UNSEEN, Result
 from btdqn.studies.robustness import robustness_checks
 from btdqn.studies.workers import Workers
+
+MOST = {"seeds": 100, "folds": 1000, "trials": 1_000_000}  # each seed trains an agent for each fold
+
+
+def check_counts(**counts: int) -> None:
+    for name, count in counts.items():
+        check_count(name, count, 1)
+        if count > MOST[name]:
+            raise SettingsError(f"{name} can be {MOST[name]:,} at most. Ask for fewer.")
 
 
 def backtest(
@@ -42,7 +55,8 @@ def backtest(
     bars warm the features up. `trials` is the number of agents that this one was picked from. `thorough` adds
     baselines, other fees and a bar of delay.
     """
-    market, schedule, costs, facts = _prepare(
+    check_counts(trials=trials)
+    market, schedule, costs, facts = prepare(
         as_agent(agent), data, start, end, in_sample, fee, slippage, cash, risk_free
     )
     result = judge(market, schedule, costs, through_backtrader(market, schedule, costs), facts | {"trials": trials})
@@ -65,25 +79,34 @@ def simulate(
     trials: int = 1,
 ) -> Result:
     """The numbers of `backtest`, from the simulator."""
-    market, schedule, costs, facts = _prepare(
+    check_counts(trials=trials)
+    market, schedule, costs, facts = prepare(
         as_agent(agent), data, start, end, in_sample, fee, slippage, cash, risk_free
     )
     facts |= {"trials": trials, "engine": "simulator"}
     return judge(market, schedule, costs, through_simulator(market, schedule, costs), facts)
 
 
-def _prepare(
-    agent: Agent, data: Data, start: Any, end: Any, in_sample: bool, *given: float | None
+def prepare(
+    agent: Agent,
+    data: Data,
+    start: Any = None,
+    end: Any = None,
+    in_sample: bool = False,
+    fee: float | None = None,
+    slippage: float | None = None,
+    cash: float | None = None,
+    risk_free: float | None = None,
 ) -> tuple[Market, Schedule, Costs, dict[str, Any]]:
-    names = "fee", "slippage", "cash", "risk_free"
-    changes = {name: value for name, value in zip(names, given, strict=True) if value is not None}
+    given = {"fee": fee, "slippage": slippage, "cash": cash, "risk_free": risk_free}
+    changes = {name: value for name, value in given.items() if value is not None}
     chosen = agent.settings.updated(**changes) if changes else agent.settings
     market = Market.of(data, chosen.columns, agent.assets)
     market = market if end is None else market[: market.row_of(end, end=True)]
     other, notes = agent.is_other(market.names), []
 
     warm, asked = agent.warm_up(other), 0 if start is None else market.row_of(start)
-    unseen, last_seen = _unseen(agent, market)
+    unseen, last_seen, by_prices = _unseen(agent, market)
     first = max(warm, asked)
     if first < unseen <= len(market) - 2 and not in_sample:
         first = unseen
@@ -96,10 +119,16 @@ def _prepare(
         )
     sample = UNSEEN
     if first < unseen:
-        overlaps = market.synthetic or any(
+        overlaps = by_prices or any(
             begin <= market.times[-1] and market.times[first] <= last for begin, last in agent.seen
         )
-        sample = "before training" if not overlaps else "other asset, same period" if other else "in-sample"
+        sample = (
+            "before training"
+            if not overlaps
+            else "other asset, same period"
+            if other and not by_prices
+            else "in-sample"
+        )
         notes.append(
             f"These results are {sample!r}: the agent learned from bars up to {last_seen}, "
             "so they say nothing about the future and get no verdict."
@@ -121,21 +150,30 @@ def _prepare(
     )
 
 
-def _unseen(agent: Agent, market: Market) -> tuple[int, str]:
-    """The first row after those that the agent has seen, and the name of the last time that it has."""
-    if not market.synthetic:
-        last_seen = agent.seen_dates[-1][1] if agent.seen else ""
-        return int(np.searchsorted(market.times, agent.seen_until, "right")), last_seen
-    rows = np.flatnonzero(market.prices.close.sum(axis=1) == agent.facts.get("last_close"))
-    return (int(rows[0]) + 1, time_name(market.index[rows[0]])) if len(rows) else (0, "")
+def _unseen(agent: Agent, market: Market) -> tuple[int, str, bool]:
+    """The first row after those that the agent has seen, the time of the last, and whether only its prices told."""
+    dated = 0 if market.synthetic else int(np.searchsorted(market.times, agent.seen_until, "right"))
+    known = rows_seen(agent.landmarks, market.prices)
+    if market.synthetic and "last_close" in agent.facts:  # the one landmark of format 1
+        known = max([known, *np.flatnonzero(market.prices.close.sum(axis=1) == agent.facts["last_close"])[:1] + 1])
+    if known > dated:
+        return int(known), time_name(market.index[known - 1]), True
+    return dated, agent.seen_dates[-1][1] if agent.seen else "", False
 
 
 def named(agent: Agent, market: Market) -> Agent:
     return agent if agent.assets == market.names else replace(agent, assets=market.names)
 
 
-def judge(market: Market, schedule: Schedule, costs: Costs, record: Record, facts: dict[str, Any]) -> Result:
-    """A result from the record of a run."""
+def judge(
+    market: Market,
+    schedule: Schedule,
+    costs: Costs,
+    record: Record,
+    facts: dict[str, Any],
+    others: Sequence[Record] = (),
+) -> Result:
+    """A result from the record of a run. Its verdict is on that and the `others`, of further seeds, together."""
     scored, agent = market[schedule[0][0] :], schedule[-1][1]
     benchmark = analyzers.buy_and_hold(scored.frames, cash=costs.cash, fee=costs.fee, slippage=costs.slippage)
     facts = {
@@ -158,20 +196,21 @@ def judge(market: Market, schedule: Schedule, costs: Costs, record: Record, fact
     result.agents = (
         {"training": agent} if len(schedule) == 1 else {f"fold {n + 1}": a for n, (_, a) in enumerate(schedule)}
     )
-    result.later = partial(_inspect, market, schedule, costs, record, benchmark, facts)
+    audit = Audit(market, replace(result), [record, *others], costs, against_cash=agent.task.spread)
+    result.review, result.later = audit.review, partial(_inspect, audit, schedule, costs, record, benchmark, facts)
     return result
 
 
 def _inspect(
-    market: Market, schedule: Schedule, costs: Costs, record: Record, benchmark: pd.Series, facts: dict[str, Any]
+    audit: Audit, schedule: Schedule, costs: Costs, record: Record, benchmark: pd.Series, facts: dict[str, Any]
 ) -> dict[str, Any]:
     """What every summary says beside the figures."""
-    agent, simulated = schedule[-1][1], facts["engine"] == "simulator"
+    market, agent, simulated = audit.market, schedule[-1][1], facts["engine"] == "simulator"
     found: dict[str, Any] = {
         "folds": findings.folds(schedule, record.equity, benchmark),
         "simulator_gap": None if simulated else findings.gap(record, through_simulator(market, schedule, costs)),
         "cointegration": agent.facts.get("cointegration"),
-        "notes": [*facts["notes"], *findings.remarks(market, schedule, record)],
+        "notes": [*audit.notes, *facts["notes"], *findings.remarks(market, schedule, record)],
         "settings": {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(agent.settings).items()},
     }
     if any(agent.holds for _, agent in schedule):

@@ -6,14 +6,12 @@ import numpy as np
 import pandas as pd
 
 from btdqn.feeds.clock import time_name
-from btdqn.rl_core.market.prices import CLOSE, FIELDS, OPEN
+from btdqn.feeds.quality import oddities
+from btdqn.rl_core.market.prices import FIELDS
 from btdqn.settings import Settings
 from btdqn.studies.engines import Costs, Record, Schedule
 from btdqn.studies.market import Market
 from btdqn.studies.result import Result
-
-TOO_GOOD = 0.2  # rank correlation with the next return; honest signals rarely pass 0.1
-SURE = 4.5  # standard errors
 
 
 def figures(record: Record | Result) -> dict[str, Any]:
@@ -54,7 +52,7 @@ def folds(schedule: Schedule, equity: pd.Series, benchmark: pd.Series) -> list[d
 
 
 def remarks(market: Market, schedule: Schedule, record: Record) -> list[str]:
-    notes = suspicious_columns(market)
+    notes = [*oddities(market.index, market.prices.bars, market.prices.tradable), *empty_cells(market)]
     held, settings = sum(agent.holds for _, agent in schedule), schedule[-1][1].settings
     if held and len(schedule) == 1:
         notes.append(f"Without evidence of an edge, {schedule[0][1].stance}.")
@@ -72,14 +70,28 @@ def remarks(market: Market, schedule: Schedule, record: Record) -> list[str]:
     if (shut := 1 - market.prices.tradable[-len(equity) :].mean()) >= 0.01:
         notes.append(f"{shut:.0%} of the bars have no volume. Nothing fills on those, and orders for them lapse.")
     closes = market.prices.close[-len(equity) :]
-    invested = record.positions.to_numpy()[-1] @ closes[-1] / equity.iloc[-1] if equity.iloc[-1] > 0 else 0
-    if held == len(schedule) and 0 < invested < 0.97:
-        notes.append(
-            f"The agent ends {invested:.0%} invested, as its order was sized before the open; buy-and-hold is all in."
-        )
+    if held == len(schedule) and equity.iloc[-1] > 0 and not schedule[-1][1].task.spread:
+        invested = record.positions.to_numpy()[-1] @ closes[-1] / equity.iloc[-1]
+        if 0 < invested < 0.97:
+            cause = _why_not_all_in(settings, record, closes)
+            notes.append(f"The agent ends {invested:.0%} invested{cause}; buy-and-hold is all in.")
     if settings.lot and record.fills.empty and closes[0].min() * settings.lot > equity.iloc[0]:
         notes.append(f"The cash does not buy one lot of {settings.lot:g}. Raise cash, or lower lot.")
     return notes
+
+
+def _why_not_all_in(settings: Settings, record: Record, closes: np.ndarray) -> str:
+    """The causes that apply to an agent that only held, as a clause."""
+    cash = record.equity.iloc[-1] - record.positions.to_numpy()[-1] @ closes[-1]
+    paid = record.fills.groupby("asset")["price"].last()
+    causes = {
+        f"max_position is {settings.max_position:g}": settings.max_position < 1,
+        f"it buys whole lots of {settings.lot:g}": settings.lot * paid.sum() > cash / 2,
+        "its limits forced sales": (record.fills["size"] < 0).any(),
+        "not every asset could be bought": not record.positions.iloc[-1].all(),
+    }
+    found = [cause for cause, applies in causes.items() if applies]
+    return f", as {' and '.join(found or ['its order was sized before the open'])}"
 
 
 def spread_notes(settings: Settings, costs: Costs) -> list[str]:
@@ -91,22 +103,14 @@ def spread_notes(settings: Settings, costs: Costs) -> list[str]:
     ]
 
 
-def suspicious_columns(market: Market) -> list[str]:
-    """A warning for each of the user's columns that knows the next return, which usually means it was made from it."""
-    bars, notes = market.prices.bars[-100_000:], []
+def empty_cells(market: Market) -> list[str]:
+    prices, notes = market.prices, []
     for field, column in enumerate(market.columns, len(FIELDS)):
-        for asset, name in enumerate(market.names):
-            values, close, open_ = (pd.Series(bars[:, part, asset]) for part in (field, CLOSE, OPEN))
-            if missing := int((~np.isfinite(values)).sum()):
-                notes.append(
-                    f"The column {column!r} of {name} is empty on {missing:,} bars, where it counts as 0 once scaled."
-                )
-            table = {"level": values, "change": values.diff(), "to price": values / close}
-            table |= {"next": close.shift(-1) / close, "next from open": (close / open_).shift(-1)}
-            strength = pd.DataFrame(table).corr("spearman").iloc[:3, 3:].abs().max(axis=None)
-            if strength > max(TOO_GOOD, SURE / max(values.count(), 1) ** 0.5):
-                notes.append(
-                    f"Warning: the column {column!r} of {name} predicts the next return too well to be honest (rank "
-                    f"correlation {strength:.2f}). Check that each value was known at the close of its own bar."
-                )
+        if (missing := (~np.isfinite(prices.bars[:, field]) & prices.tradable).sum(axis=0)).any():
+            assets = np.flatnonzero(missing)
+            whose = market.names[assets[0]] if len(assets) == 1 else f"{len(assets):,} assets"
+            notes.append(
+                f"The column {column!r} of {whose} is empty on {missing.sum():,} bars, "
+                "where it counts as 0 once scaled."
+            )
     return notes

@@ -28,6 +28,7 @@ class Market:
         """Given an agent's `assets`, only the frames that stand for them, in their order."""
         if isinstance(data, Market):
             return data
+        unused: list[str] = []
         frames = {str(name): bars for name, bars in as_market(data, columns=columns).items()}
         if assets is not None:
             names = list(frames)
@@ -37,12 +38,20 @@ class Market:
                     f"The agent trades {', '.join(assets)}, and the data holds {len(names)} assets by other names "
                     f"({', '.join(names)}). Give it exactly {len(assets)}."
                 )
+            unused = [name for name in names if name not in chosen]
+            if unused and len(assets) == 1:
+                raise DataError(
+                    f"The agent trades one asset, and the data holds {len(names)} ({', '.join(names)[:200]}). "
+                    "Test it on each in turn; --ticker (tickers=) takes one from a file of several."
+                )
             frames = {name: frames[name] for name in chosen}
         notes = [
             note if len(frames) == 1 else f"{name}: {note}"
             for name, bars in frames.items()
             for note in bars.attrs.get("notes", ())
         ]
+        if unused:
+            notes.append(f"Assets that the agent does not trade were left out: {', '.join(unused)[:200]}.")
         frames, cuts = align(frames)
         return cls(frames, tuple(columns), (*notes, *cuts))
 
@@ -66,6 +75,11 @@ class Market:
     @property
     def synthetic(self) -> bool:
         return all("synthetic" in bars.attrs for bars in self.frames.values())
+
+    @cached_property
+    def trusted(self) -> frozenset[str]:
+        """The dates and columns that the user vouched for on reading."""
+        return frozenset(item for bars in self.frames.values() for item in bars.attrs.get("trust", ()))
 
     @cached_property
     def bar_seconds(self) -> float:

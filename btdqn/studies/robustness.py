@@ -12,6 +12,7 @@ from btdqn.rl_core.trading.rules import FALLBACK, FLAT
 from btdqn.rl_core.trading.tasks.catalogue import choosing_among
 from btdqn.strategies.baselines import rules_for
 from btdqn.studies import findings
+from btdqn.studies.audit.review import WITHHELD
 from btdqn.studies.engines import Costs, Record, Schedule, follow, through_simulator
 from btdqn.studies.market import Market
 from btdqn.studies.result import UNSEEN, Result
@@ -40,7 +41,9 @@ def robustness_checks(market: Market, schedule: Schedule, costs: Costs, result: 
     if result.facts["sample"] != UNSEEN:
         return facts
     facts["break_even_fee"] = break_even(curve, against_cash=schedule[-1][1].task.spread)
-    if len(result.equity) > 2 * EPISODE_BARS:
+    # The episodes are those of one seed on the bars as they are, so their p-value could only contradict the verdict.
+    overruled = "seeds" in result.facts or (result.verdict and result.verdict.outcome == WITHHELD)
+    if len(result.equity) > 2 * EPISODE_BARS and not overruled:
         facts["episodes"] = analyzers.episode_test(
             result.equity, result.benchmark, episodes=EPISODES, bars=EPISODE_BARS
         )

@@ -11,9 +11,10 @@ from btdqn.progress import Progress
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.defaults import with_network
 from btdqn.rl_core.environment import TradingEnv
+from btdqn.rl_core.market.landmarks import landmarks_of
 from btdqn.rl_core.price_paths import DRAWN_BARS
 from btdqn.rl_core.trading.tasks.catalogue import task_of
-from btdqn.rl_core.training import Training
+from btdqn.rl_core.training import Interrupted, Training
 from btdqn.settings import Settings
 from btdqn.strategies.schedule import AgentLike, as_agent
 from btdqn.studies.market import Data, Market
@@ -75,17 +76,25 @@ def train_with(
 ) -> Agent:
     assets, bars, seconds = size_of(source, settings)
     settings = with_network(_continuing(earlier, settings, assets) if earlier else settings, assets, bars, seconds)
+    known = earlier.landmarks if earlier else ()
     if isinstance(source, Process):
-        return Training(source, settings, bar_seconds=seconds, synthetic=True, earlier=earlier).run(progress)
+        training = Training(source, settings, bar_seconds=seconds, synthetic=True, earlier=earlier)
+        return _run(training, progress, landmarks=known)
     training = Training(source.prices, settings, bar_seconds=seconds, synthetic=source.synthetic, earlier=earlier)
     facts: dict[str, Any] = {"notes": list(source.notes)}
-    if source.synthetic:  # its dates mean nothing, so the path is known again by its last close
-        facts["last_close"] = float(source.prices.close[-1].sum())
     if task_of(settings).spread:
         closes = (source.frames[name]["close"] for name in training.prices.names)
         with suppress(DataError):  # a pair with no spread to test
             facts["cointegration"] = analyzers.cointegration(*closes)
-    return replace(training.run(progress), facts=facts)
+    return _run(training, progress, facts=facts, landmarks=(*known, *landmarks_of(source.prices)))
+
+
+def _run(training: Training, progress: Progress | None, **about: Any) -> Agent:
+    try:
+        return replace(training.run(progress), **about)
+    except Interrupted as stop:
+        stop.agent = replace(stop.agent, **about)
+        raise
 
 
 def _continuing(earlier: Agent, settings: Settings, assets: int) -> Settings:

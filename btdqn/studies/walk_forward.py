@@ -15,8 +15,8 @@ from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.defaults import fewest_bars, with_network
 from btdqn.settings import Settings
 from btdqn.studies import findings
-from btdqn.studies.backtesting import backtest, judge
-from btdqn.studies.engines import Costs, Schedule, through_backtrader
+from btdqn.studies.backtesting import check_counts, judge, prepare
+from btdqn.studies.engines import Costs, Record, Schedule, through_backtrader
 from btdqn.studies.market import Data, Market
 from btdqn.studies.result import Result
 from btdqn.studies.robustness import robustness_checks
@@ -37,7 +37,7 @@ class Folding:
     continuing: bool = False  # each fold's agent goes on from the last one's
 
     def __post_init__(self) -> None:
-        check_count("folds", self.folds, 1)
+        check_counts(folds=self.folds)
         check_count("gap", self.gap, 0)
         if self.test_share is not None and not (isinstance(self.test_share, float) and 0 < self.test_share < 1):
             raise SettingsError(f"test_share must be between 0 and 1, not {self.test_share!r}.")
@@ -76,13 +76,13 @@ def walk_forward(
 ) -> Result:
     """Judge a way of training: each fold's agent trades only bars that come after all it has seen.
 
-    Keywords are any setting, and `folds`, `test_share`, `rolling`, `gap` and `continuing`. `seeds` repeats it all
-    to show the spread; the figures stay those of `seed`. `trials` is the number of settings that were tried before
-    these. `thorough` adds baselines, other fees and a bar of delay. `keep` also trains `result.agent` on all the bars.
+    Keywords are any setting, and `folds`, `test_share`, `rolling`, `gap` and `continuing`. `seeds` repeats it all:
+    the verdict is on all of them together, and the figures stay those of `seed`. `trials` is the number of settings
+    that were tried before these. `thorough` adds baselines, other fees and a bar of delay. `keep` also trains
+    `result.agent` on all the bars.
     """
     folding, settings = split_options(preset, options)
-    check_count("seeds", seeds, 1)
-    check_count("trials", trials, 1)
+    check_counts(seeds=seeds, trials=trials)
     market, pool = Market.of(data, settings.columns), Workers.of(workers)
     spans, shared = folding.spans(market, settings), pool.share(market)
     runs = [settings.updated(seed=settings.seed + offset) for offset in range(seeds)]
@@ -113,10 +113,10 @@ def walk_forward(
             f"The figures describe {whose}, not the saved agent, which learned from all the bars; {kept.stance}."
         )
     facts = {"trials": trials, "notes": notes, "preset": preset, "folding": vars(folding) | {"folds": len(spans)}}
-    result = judge(market, schedules[0], costs, records[0], facts)
+    result = judge(market, schedules[0], costs, records[0], facts, records[1:])
     result.agent = kept
     if seeds > 1:
-        _add_seeds(result, schedules, [findings.figures(record) for record in records])
+        _add_seeds(result, schedules, records)
     if thorough:
         result.facts |= robustness_checks(market, schedules[0], costs, result, pool)
     return result
@@ -136,19 +136,21 @@ def run(data: Data, *, train_on: "Data | None" = None, **options: Any) -> Result
     preset, seeds, trials = options.pop("preset", None), options.pop("seeds", 1), options.pop("trials", 1)
     pool, progress = Workers.of(options.pop("workers", None)), options.pop("progress", None)
     settings = Settings().updated(preset, **options)
-    check_count("seeds", seeds, 1)
+    check_counts(seeds=seeds, trials=trials)
     training_data = data if train_on is None else train_on
     source = synthetic_source(training_data) or Market.of(training_data, settings.columns)
     market = Market.of(data, settings.columns, source.names)
     shared = pool.share(source)
     jobs = [partial(train_with, shared, settings.updated(seed=settings.seed + offset)) for offset in range(seeds)]
     agents = pool.run(jobs, progress and partial(progress, "Training"))
-    result = backtest(agents[0], market, trials=trials, thorough=True, workers=pool)
+    _, schedules, costs, facts = zip(*(prepare(agent, market) for agent in agents), strict=True)
+    shared = pool.share(market)
+    records = pool.run([partial(through_backtrader, shared, schedule, costs[0]) for schedule in schedules])
+    result = judge(market, schedules[0], costs[0], records[0], facts[0] | {"trials": trials}, records[1:])
     result.agent, result.facts["preset"] = agents[0], preset
     if seeds > 1:
-        others = [backtest(agent, market) for agent in agents[1:]]
-        figures = [findings.figures(one) for one in (result, *others)]
-        _add_seeds(result, [[(0, agent)] for agent in agents], figures)
+        _add_seeds(result, schedules, records)
+    result.facts |= robustness_checks(market, schedules[0], costs[0], result, pool)
     return result
 
 
@@ -169,10 +171,10 @@ def split_options(
     )
 
 
-def _add_seeds(result: Result, schedules: Sequence[Schedule], figures: list[dict[str, Any]]) -> None:
+def _add_seeds(result: Result, schedules: Sequence[Schedule], records: Sequence[Record]) -> None:
     result.facts["seeds"] = [
         {"seed": schedule[0][1].settings.seed, "folds_held": sum(agent.holds for _, agent in schedule), **own}
-        for schedule, own in zip(schedules, figures, strict=True)
+        for schedule, own in zip(schedules, map(findings.figures, records), strict=True)
     ]
     last = {f"seed {schedule[-1][1].settings.seed}": schedule[-1][1] for schedule in schedules}
     result.agents = last if len(schedules[0]) == 1 else result.agents | dict(list(last.items())[1:])

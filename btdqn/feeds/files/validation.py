@@ -15,6 +15,15 @@ _SLIGHT = 0.01
 _GROSS = 0.5
 
 
+def stray_closes(opens: np.ndarray, high: np.ndarray, low: np.ndarray, close: np.ndarray) -> np.ndarray:
+    """The closes outside their bars, if they show that closes were adjusted and the other prices not; else none."""
+    below, above = close < low * 0.9995, close > high * 1.0005
+    strays = max(below, above, key=np.sum)
+    # Adjustment moves closes one way only, and leaves the opens inside their bars.
+    others = min(below.sum(), above.sum()) + ((opens < low * 0.9995) | (opens > high * 1.0005)).sum()
+    return strays & (strays.sum() > max(0.025 * len(close), 3, 5 * others))
+
+
 def check_prices(bars: Mapping[str, np.ndarray], times: pd.Index, blame: Callable[[int, str], DataError]) -> list[str]:
     """Raise what `blame` makes of the first unusable bar's position and fault, or return remarks."""
     for field in COLUMNS:
@@ -31,11 +40,7 @@ def check_prices(bars: Mapping[str, np.ndarray], times: pd.Index, blame: Callabl
     with np.errstate(over="ignore"):
         excess = np.maximum(np.maximum(opens, close) / high, low / np.minimum(opens, close)) - 1
     many = max(3, 0.05 * len(close))
-    below, above_high = close < low * 0.9995, close > high * 1.0005
-    strays = max(below, above_high, key=np.sum)
-    # Adjustment moves closes one way only, and leaves the opens inside their bars.
-    others = min(below.sum(), above_high.sum()) + ((opens < low * 0.9995) | (opens > high * 1.0005)).sum()
-    if strays.sum() > max(many / 2, 3, 5 * others):
+    if (strays := stray_closes(opens, high, low, close)).any():
         raise blame(
             int(strays.argmax()),
             f"closes outside its high and low, as {strays.sum():,} bars do: the closes seem adjusted and the other "

@@ -1,0 +1,125 @@
+"""The flaws that could have made a lead, each with the gains that would be owed to it."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from btdqn.rl_core.market.prices import HIGH, LOW
+from btdqn.rl_core.market.spreads import half_spreads
+from btdqn.studies.audit import correlations, misprints
+from btdqn.studies.audit.correlations import shifted, standardised
+from btdqn.studies.audit.lead import Lead
+
+SPREAD_BARS = 1000  # over which a spread is taken to stay the same
+
+
+class Suspect(NamedTuple):
+    gains: np.ndarray  # (bars, assets)
+    reason: str  # a clause on where the lead comes from, and a sentence on what to do
+
+
+def _top(lead: Lead, gains: np.ndarray) -> tuple[int, str, str]:
+    """The asset with the most of these gains, its name, and the time of its largest."""
+    asset = int(gains.sum(axis=0).argmax())
+    time = np.datetime64(int(lead.prices.times[gains[:, asset].argmax()]), "ns").astype("datetime64[m]")
+    return asset, lead.prices.names[asset], str(time).removesuffix("T00:00").replace("T", " ")
+
+
+def _misprinted(lead: Lead, mask: np.ndarray, what: str, fix: str) -> Suspect:
+    gains = lead.made_on(mask)
+    _, name, time = _top(lead, gains)
+    return Suspect(gains, f"the lead was made around {what}, such as those of {name} near {time}. {fix}")
+
+
+def longer_bars(lead: Lead) -> Suspect:
+    what = "bars that span many of their neighbours"
+    return _misprinted(lead, misprints.longer_bars(lead.prices), what, "Keep bars of one size only.")
+
+
+def bad_ticks(lead: Lead) -> Suspect:
+    what = "prices that jump away and straight back"
+    return _misprinted(lead, misprints.bad_ticks(lead.prices), what, "Mend these bad ticks, or use another source.")
+
+
+def straight_lines(lead: Lead) -> Suspect:
+    mask = misprints.straight_lines(lead.prices) & ~lead.is_wave
+    fix = "Use bars as they were traded, with no interpolated gaps and no Renko bricks."
+    return _misprinted(lead, mask, "prices that lie on a straight line", fix)
+
+
+def other_clocks(lead: Lead) -> Suspect:
+    # All the bars show a slight lag best, and the tested ones a lag that began late.
+    found = np.array([correlations.lead_lag(prices) for prices in (lead.history, lead.prices)])
+    strength, lags = np.where(found[0, 0] > found[1, 0], found[0], found[1])
+    gains = lead.made_on(strength > 0)
+    asset, name, _ = _top(lead, gains)
+    return Suspect(
+        gains,
+        f"the assets' clocks seem to differ, as {name} follows the rest at a lag of {lags[asset]:.0f} (correlation "
+        f"{strength[asset]:.2f}). Give all bars one zone (--tz), the same hours, and stamps at the same end of the bar.",
+    )
+
+
+def smoothing(lead: Lead) -> Suspect:
+    strength = lead.foretold[0]
+    gains = lead.made_on(strength > 0)
+    asset, name, _ = _top(lead, gains)
+    return Suspect(
+        gains,
+        f"the prices of {name} seem smoothed or stale, as each move carries on the last ones (correlation "
+        f"{strength[asset]:.2f}). Use prices that were traded, not averages, Heikin-Ashi candles or an index.",
+    )
+
+
+def bounce(lead: Lead) -> Suspect:
+    """Estimators miss most of a spread where trades stay on one side of it for a while."""
+    strength, forecast = lead.foretold
+    gains = ((lead.after - lead.usual) * forecast - lead.turnover * lead.costs.slippage) * (strength < 0)
+    asset, name, _ = _top(lead, gains)
+    return Suspect(
+        gains,
+        f"the lead comes from moves of {name} that are soon undone (correlation {strength[asset]:.2f}), as between "
+        "bid and ask. Give half the spread as --slippage (slippage=), or use longer bars.",
+    )
+
+
+def unpaid_spread(lead: Lead) -> Suspect:
+    examined, bars = lead.prices.take(lead.examined.tolist()), len(lead.prices)
+    edges = np.linspace(0, bars, max(1, bars // SPREAD_BARS) + 1).astype(int)
+    spans = [lead.on_all_assets(half_spreads(examined[a:b])) for a, b in pairwise(edges)]
+    shown = np.repeat(spans, np.diff(edges), axis=0)
+    gains = lead.turnover * np.maximum(shown - lead.costs.slippage, 0)
+    asset, name, _ = _top(lead, gains)
+    half = shown[:, asset].max()
+    return Suspect(
+        gains,
+        f"the tested bars of {name} show a spread of up to {2 * half:.3%}, and the lead does not survive paying it. "
+        f"Test with --slippage {half:g} (slippage=).",
+    )
+
+
+def stale_opens(lead: Lead) -> Suspect:
+    """A fill at the very price that prompted it. What a column of the user's foretells is another matter."""
+    stale = misprints.stale_opens(lead.prices)
+    gains = lead.made_by_haste(stale)
+    # Any real edge loses something by waiting, and its costs may then take the rest.
+    counts = gains.sum() > lead.timing.sum() / 2 and (not lead.prices.columns or _prompted_by_prices(lead, stale))
+    return Suspect(
+        gains * counts,
+        f"the lead is gone if orders fill a bar later, and the opens of {_top(lead, gains)[1]} only repeat a close, so "
+        "nothing shows that those fills could be had. Use bars with true opens, or shorter ones.",
+    )
+
+
+def _prompted_by_prices(lead: Lead, mask: np.ndarray) -> bool:
+    """Whether the last bar's prices foretold most of what its trades gained on their first bar."""
+    bars, past = lead.prices.bars, standardised(correlations.known_returns(lead.prices))
+    wicks = np.log(bars[:, HIGH] * bars[:, LOW] / lead.opens / lead.prices.close)
+    inputs = [past, shifted(past, 1), correlations.of_the_others(past), shifted(standardised(wicks), 1)]
+    coming, trades = standardised(lead.coming), (lead.after - lead.before) * mask
+    return bool((trades * correlations.fitted(coming, inputs)).sum() > (trades * coming).sum() / 2)
+
+
+# The plainest cause comes first, since one flaw often shows as another too.
+SUSPECTS = (longer_bars, bad_ticks, other_clocks, straight_lines, smoothing, unpaid_spread, bounce, stale_opens)
