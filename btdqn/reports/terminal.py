@@ -132,6 +132,7 @@ def agent_name(summary: Mapping[str, Any]) -> str:
 def findings(summary: Mapping[str, Any]) -> list[str]:
     """The lesser results, a sentence each."""
     trades, lines = summary["trades"], []
+    whose = f"seed {summary['seeds'][0]['seed']} alone" if summary.get("seeds") else "it"
     if trades["trades"]:
         won = "" if trades["win_rate"] is None else f", {trades['win_rate']:.0%} won"
         lines.append(
@@ -142,7 +143,7 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
         lines.append(f"Its lead is gone at a fee of {summary['break_even_fee']:.3%}.")
     if episodes := summary.get("episodes"):
         lines.append(
-            f"Over {episodes['episodes']} episodes of {episodes['bars']:,} bars it ended "
+            f"Over {episodes['episodes']} episodes of {episodes['bars']:,} bars {whose} ended "
             f"{episodes['mean_excess']:+.1%} from buy-and-hold on average "
             f"({p_text(episodes['p_value'])}, allowing for their overlap)."
         )

@@ -41,9 +41,8 @@ def robustness_checks(market: Market, schedule: Schedule, costs: Costs, result: 
     if result.facts["sample"] != UNSEEN:
         return facts
     facts["break_even_fee"] = break_even(curve, against_cash=schedule[-1][1].task.spread)
-    # The episodes are those of one seed on the bars as they are, so their p-value could only contradict the verdict.
-    overruled = "seeds" in result.facts or (result.verdict and result.verdict.outcome == WITHHELD)
-    if len(result.equity) > 2 * EPISODE_BARS and not overruled:
+    withheld = result.verdict and result.verdict.outcome == WITHHELD  # its p-value would only measure the flaw
+    if len(result.equity) > 2 * EPISODE_BARS and not withheld:
         facts["episodes"] = analyzers.episode_test(
             result.equity, result.benchmark, episodes=EPISODES, bars=EPISODE_BARS
         )

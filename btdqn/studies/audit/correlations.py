@@ -84,13 +84,13 @@ def cyclic(returns: np.ndarray) -> np.ndarray:
     return (covariances[1] > TOO_GOOD * covariances[0]) & (covariances.min(axis=0) < -CYCLE * covariances[1])
 
 
-def foretold(returns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How well each asset's last eight bars foretell its returns, where that is too well, else 0; and that forecast.
+def foretold(returns: np.ndarray, bars: int) -> tuple[np.ndarray, np.ndarray]:
+    """How well each asset's last few `bars` foretell its returns, where that is too well, else 0; and that forecast.
 
     The correlation is negative where a move is undone, and not carried on.
     """
     own = standardised(returns)
-    forecast = fitted(own, past_sums(own, PAST[PAST <= 8]))
+    forecast = fitted(own, past_sums(own, PAST[: bars.bit_length()]))
     (strength, t), sign = correlation(forecast, own), np.sign(correlation(shifted(own, 1), own)[0])
     size = np.sqrt(np.square(np.nan_to_num(returns)).sum(axis=0) / np.isfinite(returns).sum(axis=0).clip(1))
     return np.where((strength > TOO_GOOD) & (t > SURE), sign * strength, 0), forecast * size

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from btdqn.rl_core.market.prices import OPEN, Prices
-from btdqn.studies.audit.correlations import coming_returns, cyclic, foretold, shifted
+from btdqn.studies.audit.correlations import coming_returns, cyclic, shifted
 from btdqn.studies.engines import Costs, Record
 
 EXAMINED = 16  # assets that the slower checks read; the others are taken to be like them
@@ -40,11 +40,6 @@ class Lead:
     @cached_property
     def is_wave(self) -> np.ndarray:
         return cyclic(self.coming)
-
-    @cached_property
-    def foretold(self) -> tuple[np.ndarray, np.ndarray]:
-        strength, forecast = foretold(self.coming)
-        return strength * ~self.is_wave, forecast
 
     @cached_property
     def usual(self) -> np.ndarray:

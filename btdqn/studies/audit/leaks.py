@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from btdqn.rl_core.market.prices import CLOSE, FIELDS, OPEN, Prices
+from btdqn.rl_core.market.prices import CLOSE, FIELDS, HIGH, LOW, OPEN, Prices
 from btdqn.studies.audit.correlations import (
     TOO_GOOD,
     correlation,
@@ -29,6 +29,7 @@ SPANS = 40  # of later returns that are tried, from one bar to an eighth of all
 # That return's bare sign has a correlation of 0.8.
 FAR_TOO_GOOD = 0.7
 STEP = 10.0  # median changes of a column: seven standard deviations, were they normal
+EXACT = 1e-6  # single precision
 SLOW = 0.98  # a column's autocorrelation, from which it has few enough swings for its own mean to give them away
 
 
@@ -51,7 +52,8 @@ def find_leaks(prices: Prices, assets: np.ndarray, columns: list[str]) -> Iterat
             forms = [np.log(form) if (form[~np.isnan(form)] > 0).all() else form for form in (values, values / close)]
             forms.append(pd.Series(values).rank().to_numpy())  # lest a few wild spells outweigh the rest
             found = (future.known_to(*part) for form in forms for part in _parts(form, moves, future.spans))
-            if evidence := next(filter(None, found), None) or _scaled_on_all_bars(values, moves):
+            evidence = next(filter(None, found), None) or _quotes_its_period(values, bars)
+            if evidence := evidence or _scaled_on_all_bars(values, moves):
                 yield Leak(column, int(asset), evidence)
 
 
@@ -113,12 +115,28 @@ class _Future:
         return cases > FEWEST_CASES and stdtr(cases - 2, -t / max(1 - strength**2, 1e-6) ** 0.5) < ndtr(-SURER)
 
 
+def _quotes_its_period(values: np.ndarray, bars: np.ndarray) -> str | None:
+    """A day's high on each of its hours is only loosely tied to returns, but it is that high to the last digit."""
+    close = bars[:, CLOSE]
+    with np.errstate(all="ignore"):
+        ratios = np.array([values, 1 + values, np.exp(values)])
+        for quoted in (values, close + values, close - values, *(close * ratios), *(close / ratios)):
+            starts = np.flatnonzero(np.append(True, ~(np.abs(quoted[1:] / quoted[:-1] - 1) < EXACT)))
+            if not FEWEST_CASES < len(starts) < len(values) / 2:
+                continue
+            for name, field, extreme in (("high", HIGH, np.maximum), ("low", LOW, np.minimum)):
+                of_period, at_first = extreme.reduceat(bars[:, field], starts), bars[starts, field]
+                if ((np.abs(of_period / quoted[starts] - 1) < EXACT) & (of_period != at_first)).mean() > 0.5:
+                    return f"holds the {name} of a longer period before that period is over"
+    return None
+
+
 def _scaled_on_all_bars(values: np.ndarray, moves: np.ndarray) -> str | None:
     """A price less its mean or trend over all bars, or as a share of its peak, says where it will go back to."""
     known = values[np.isfinite(values)]
     if len(known) < FEWEST_BARS:
         return None
-    exact = 1e-6 * known.std()
+    exact = EXACT * known.std()
     centred = min(abs(known.mean()), abs(known.mean() - 1)) < exact
     if not centred and not (known.max() == 1 and np.count_nonzero(known == 1) == 1):
         return None

@@ -57,12 +57,12 @@ def other_clocks(lead: Lead) -> Suspect:
     return Suspect(
         gains,
         f"the assets' clocks seem to differ, as {name} follows the rest at a lag of {lags[asset]:.0f} (correlation "
-        f"{strength[asset]:.2f}). Give all bars one zone (--tz), the same hours, and stamps at the same end of the bar.",
+        f"{strength[asset]:.2f}). Give all bars one zone (--tz), the same hours, and stamps at the same end.",
     )
 
 
 def smoothing(lead: Lead) -> Suspect:
-    strength = lead.foretold[0]
+    strength = correlations.foretold(lead.coming, 8)[0] * ~lead.is_wave
     gains = lead.made_on(strength > 0)
     asset, name, _ = _top(lead, gains)
     return Suspect(
@@ -74,12 +74,12 @@ def smoothing(lead: Lead) -> Suspect:
 
 def bounce(lead: Lead) -> Suspect:
     """Estimators miss most of a spread where trades stay on one side of it for a while."""
-    strength, forecast = lead.foretold
+    strength, forecast = correlations.foretold(lead.coming, 2)  # a slower return to the mean may be real
     gains = ((lead.after - lead.usual) * forecast - lead.turnover * lead.costs.slippage) * (strength < 0)
     asset, name, _ = _top(lead, gains)
     return Suspect(
         gains,
-        f"the lead comes from moves of {name} that are soon undone (correlation {strength[asset]:.2f}), as between "
+        f"the lead comes from moves of {name} that are undone at once (correlation {strength[asset]:.2f}), as between "
         "bid and ask. Give half the spread as --slippage (slippage=), or use longer bars.",
     )
 
