@@ -10,8 +10,9 @@ import numpy as np
 from btdqn.errors import DataError
 from btdqn.feeds.arrayfeed import size_of
 from btdqn.feeds.clock import DAY_MS, to_milliseconds
+from btdqn.feeds.files.validation import stray_closes
 from btdqn.feeds.internals import intraday_resampler, timeframe
-from btdqn.rl_core.market.prices import CLOSE, FIELDS, VOLUME, Prices
+from btdqn.rl_core.market.prices import CLOSE, FIELDS, HIGH, LOW, VOLUME, Prices
 
 
 def open_buffer(
@@ -75,6 +76,12 @@ class BarBuffer:
                 f"{np.datetime64(int(times[row]), 'ns').astype('datetime64[s]')}. Prices must be above 0: drop that "
                 "bar, or load the file with btdqn.read_bars."
             )
+        for asset, name in enumerate(self.names):
+            if (strays := stray_closes(*bars[:, :VOLUME, asset].T)).any():
+                raise DataError(
+                    f"The feed {name} closes outside its high and low on {strays.sum():,} bars: the closes seem "
+                    "adjusted and the other prices not. Load a file with both closes with btdqn.read_bars."
+                )
         volumes = bars[:, VOLUME]
         volumes[volumes != volumes] = 0  # a feed without volumes gives NaN
 
@@ -176,10 +183,10 @@ class LiveBuffer(BarBuffer):
             self.close[asset] = self.lines[asset][CLOSE][0]
             if bar[1][VOLUME] > 0 and self._first_volume[asset] > self.row:
                 self._first_volume[asset] = self.row + 1
-            sound &= min(bar[1][:VOLUME]) > 0 and sum(bar[1]) < np.inf
+            sound &= min(bar[1][:VOLUME]) > 0 and sum(bar[1]) < np.inf and bar[1][LOW] <= bar[1][CLOSE] <= bar[1][HIGH]
         self._used, self.row, self._shared = place + 1, self.row + 1, self._lengths.copy()
         if not sound:
-            self._check(self._times[place : self._used], self._bars[place : self._used])
+            self._check(self._times[: self._used], self._bars[: self._used])
         return True
 
     def lag(self) -> int:

@@ -1,6 +1,6 @@
 """`backtest` and `simulate`: an agent on bars, from the first one that it may fairly be judged on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -24,14 +24,14 @@ from btdqn.studies.result import UNSEEN, Result
 from btdqn.studies.robustness import robustness_checks
 from btdqn.studies.workers import Workers
 
-MOST = {"seeds": 100, "folds": 1000, "trials": 1_000_000}  # each seed trains an agent for each fold
+MOST = {"seeds": 100, "folds": 1000, "trials": 10**9}  # each seed trains an agent for each fold
 
 
-def check_counts(**counts: int) -> None:
+def check_counts(most: Mapping[str, int] = MOST, /, **counts: int) -> None:
     for name, count in counts.items():
         check_count(name, count, 1)
-        if count > MOST[name]:
-            raise SettingsError(f"{name} can be {MOST[name]:,} at most. Ask for fewer.")
+        if count > most[name]:
+            raise SettingsError(f"{name} can be {most[name]:,} at most. Ask for fewer.")
 
 
 def backtest(
@@ -196,7 +196,7 @@ def judge(
     result.agents = (
         {"training": agent} if len(schedule) == 1 else {f"fold {n + 1}": a for n, (_, a) in enumerate(schedule)}
     )
-    audit = Audit(market, replace(result), [record, *others], costs, against_cash=agent.task.spread)
+    audit = Audit(market, replace(result), [record, *others], against_cash=agent.task.spread)
     result.review, result.later = audit.review, partial(_inspect, audit, schedule, costs, record, benchmark, facts)
     return result
 

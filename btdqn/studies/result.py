@@ -111,7 +111,7 @@ class Result:
             | self._entry_costs(),
             "trades": analyzers.trade_statistics(self.trades, self.positions),
         }
-        return self.facts | figures | self.later()
+        return {"verdict": None} | self.facts | figures | self.later()  # the verdict comes first
 
     def _entry_costs(self) -> dict[str, float | None]:
         costs = self.facts["costs"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from btdqn.rl_core.market.prices import OPEN, Prices
 from btdqn.studies.audit.correlations import coming_returns, cyclic, shifted
-from btdqn.studies.engines import Costs, Record
+from btdqn.studies.engines import Record
 
 EXAMINED = 16  # assets that the slower checks read; the others are taken to be like them
 
@@ -18,9 +18,9 @@ class Lead:
     Several records are the seeds of one run, held in equal parts.
     """
 
-    def __init__(self, history: Prices, records: Sequence[Record], costs: Costs) -> None:
+    def __init__(self, history: Prices, records: Sequence[Record]) -> None:
         prices = history[-len(records[0].equity) :]
-        self.history, self.prices, self.costs, self.opens = history, prices, costs, prices.bars[:, OPEN]
+        self.history, self.prices, self.costs, self.opens = history, prices, records[0].costs, prices.bars[:, OPEN]
         self.last_close = np.vstack([prices.close[:1], prices.close[:-1]])
         self.before, self.after = np.zeros((2, *self.opens.shape))  # weights on either side of the fills at an open
         self.turnover = np.zeros_like(self.before)

@@ -13,7 +13,7 @@ from btdqn.feeds.quality import Split, possible_splits
 from btdqn.studies.audit.lead import Lead
 from btdqn.studies.audit.leaks import Leak, find_leaks
 from btdqn.studies.audit.suspects import SUSPECTS
-from btdqn.studies.engines import Costs, Record
+from btdqn.studies.engines import Record
 from btdqn.studies.market import Market
 from btdqn.studies.result import Result
 
@@ -30,7 +30,6 @@ class Audit:
     market: Market
     tested: Result
     records: Sequence[Record]
-    costs: Costs
     against_cash: bool  # too
 
     def review(self, verdict: Verdict) -> Verdict:
@@ -57,7 +56,7 @@ class Audit:
 
     @cached_property
     def _lead(self) -> Lead:
-        return Lead(self.market.prices, self.records, self.costs)
+        return Lead(self.market.prices, self.records)
 
     @cached_property
     def _reason(self) -> str | None:
@@ -86,11 +85,19 @@ class Audit:
 
     def _judged(self, own: np.ndarray | float, other: np.ndarray | float = 0.0) -> list[Verdict]:
         """The test's verdicts on the seeds in equal parts, with this much off their returns and the benchmark's."""
-        run, curves = self.tested, [record.equity for record in self.records]
-        positions = sum(record.positions for record in self.records) / len(curves)
-        run = replace(run, equity=_compounded(curves, own), positions=positions)
-        benchmarks = [_compounded([run.benchmark], other), *[run.benchmark * 0 + 1] * self.against_cash]
-        return [verdict for one in benchmarks if (verdict := replace(run, benchmark=one).verdict)]
+        equity = _compounded([record.equity for record in self.records], own)
+        positions = sum(record.positions for record in self.records) / len(self.records)
+        benchmark, verdicts = _compounded([self.tested.benchmark], other), []
+        for curve in (benchmark, benchmark * 0 + 1)[: 1 + self.against_cash]:
+            run = replace(self.tested, equity=equity, positions=positions, benchmark=curve)
+            run.invested = self._invested
+            verdicts += filter(None, [run.verdict])
+        return verdicts
+
+    @cached_property
+    def _invested(self) -> pd.Series:
+        shares = [analyzers.invested_share(one.equity, one.positions, one.closes) for one in self.records]
+        return sum(shares) / len(shares)
 
     @cached_property
     def _together(self) -> list[Verdict]:

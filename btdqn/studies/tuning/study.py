@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -14,15 +14,15 @@ from typing import Any
 import pandas as pd
 
 from btdqn import analyzers
-from btdqn.analyzers.samples import check_count
 from btdqn.errors import BtdqnError, DataError, SettingsError, extra
 from btdqn.feeds.clock import time_name
 from btdqn.outputs import check_folder
 from btdqn.progress import Stages
 from btdqn.rl_core.agent import Agent
+from btdqn.rl_core.market.landmarks import landmarks_of
 from btdqn.settings import Settings
 from btdqn.storage import claimed
-from btdqn.studies.backtesting import backtest
+from btdqn.studies.backtesting import backtest, check_counts
 from btdqn.studies.engines import Costs
 from btdqn.studies.market import Data, Market
 from btdqn.studies.result import Result
@@ -58,7 +58,7 @@ def tune(
     options of `walk_forward`.
     """
     folding, settings = split_options(preset, options, Settings(**defaults_of(out)))
-    check_count("trials", trials, 1)
+    check_counts({"trials": 100_000}, trials=trials)  # each of these is a walk-forward
     if trials > MOST_TRIALS:
         raise SettingsError(f"A study may have {MOST_TRIALS:,} trials at most, not {trials:,}.")
     check_folder(out, "tune")
@@ -143,6 +143,7 @@ def _train(early: Market, common: TrialSettings, folding: Folding, best: Trial, 
     spans = [*(span for span, _ in common.spans if folding.continuing), rows]
     job = partial(train_chain, pool.share(early), common.settings.updated(**best.settings), spans)
     agent = pool.run([job], partial(report, "Training the winner"))[0][-1]
+    agent = replace(agent, landmarks=landmarks_of(early.prices))  # the trials saw them all
     return agent if early.synthetic else agent.having_seen(early.times[0], early.times[-1])
 
 
