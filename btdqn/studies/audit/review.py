@@ -37,8 +37,8 @@ class Audit:
             verdict = self._together[verdict.against == "cash" and self.against_cash]
         if not self._reason:
             return verdict
-        untested = {"p_value": 1.0, "beats": False, "interval": None, "detectable_edge": None}
-        return replace(verdict, outcome=WITHHELD, sentence=f"Verdict withheld: {self._reason}", **untested)
+        untested = replace(verdict, p_value=1.0, beats=False, interval=None, detectable_edge=None)
+        return replace(untested, outcome=WITHHELD, sentence=f"Verdict withheld: {self._reason}")
 
     @property
     def notes(self) -> list[str]:
@@ -87,7 +87,8 @@ class Audit:
         """The test's verdicts on the seeds in equal parts, with this much off their returns and the benchmark's."""
         equity = _compounded([record.equity for record in self.records], own)
         positions = sum(record.positions for record in self.records) / len(self.records)
-        benchmark, verdicts = _compounded([self.tested.benchmark], other), []
+        benchmark = _compounded([self.tested.benchmark], other)
+        verdicts: list[Verdict] = []
         for curve in (benchmark, benchmark * 0 + 1)[: 1 + self.against_cash]:
             run = replace(self.tested, equity=equity, positions=positions, benchmark=curve)
             run.invested = self._invested
