@@ -16,7 +16,7 @@ _SUDDEN = 8  # usual moves
 _LASTING = 7  # bars
 # Times the usual volume, in shares and in money alike. A split leaves one of them as it was, and news does not: on
 # Apple's fall by half of 2000-09-29, seven times the usual money changed hands.
-_BUSY = 3
+_BUSY = 5
 _LISTED = 5
 
 
