@@ -11,6 +11,8 @@ from btdqn.studies.audit import correlations, misprints
 from btdqn.studies.audit.correlations import shifted, standardised
 from btdqn.studies.audit.lead import Lead
 
+# Of the gain before costs. Planted edges of several bars lose up to 0.45 by waiting one, and flaws 0.75 or more.
+HASTE = 2 / 3
 SPREAD_BARS = 1000  # over which a spread is taken to stay the same
 
 
@@ -103,8 +105,7 @@ def stale_opens(lead: Lead) -> Suspect:
     """A fill at the very price that prompted it. What a column of the user's foretells is another matter."""
     stale = misprints.stale_opens(lead.prices)
     gains = lead.made_by_haste(stale)
-    # Any real edge loses something by waiting, and its costs may then take the rest.
-    counts = gains.sum() > lead.timing.sum() / 2 and (not lead.prices.columns or _prompted_by_prices(lead, stale))
+    counts = gains.sum() > HASTE * lead.timing.sum() and (not lead.prices.columns or _prompted_by_prices(lead, stale))
     return Suspect(
         gains * counts,
         f"the lead is gone if orders fill a bar later, and the opens of {_top(lead, gains)[1]} only repeat a close, so "
