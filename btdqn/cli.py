@@ -145,7 +145,7 @@ def run(
     """Train, test on unseen bars through Backtrader, and give a verdict."""
     if out:
         outputs.check_folder(out, "run", [*data, *train_on])
-    columns = settings.Settings().updated(**chosen).columns
+    columns = settings.Settings().updated(**chosen).data_columns
     alike = {name: value for name, value in reading.items() if name not in ("start", "end", "tickers")}
     market, train_data = read(data, reading, columns), read(train_on, alike, columns) if train_on else None
     with workers_on(workers, cluster) as pool, progress_bars() as progress:
@@ -175,7 +175,7 @@ def train(
         raise click.UsageError("Missing option '--out'.")
     outputs.check_agent_file(out := expanded(out))
     earlier = btdqn.Agent.load(resume) if resume else None
-    market = read(data, reading, (earlier.settings if earlier else settings.Settings()).updated(**chosen).columns)
+    market = read(data, reading, (earlier.settings if earlier else settings.Settings()).updated(**chosen).data_columns)
     try:
         with progress_bars() as progress:
             agent = btdqn.train(market, resume=earlier, progress=functools.partial(progress, "Episodes"), **chosen)
@@ -222,7 +222,7 @@ def backtest(
     if out:
         outputs.check_folder(out, "backtest", data)
     loaded = btdqn.Agent.load(agent)
-    market = read(data, reading, loaded.settings.columns)
+    market = read(data, reading, loaded.settings.data_columns)
     deliver(btdqn.backtest(loaded, market, start=first, thorough=bool(out), **costs, **options), out, as_json)
 
 
@@ -307,7 +307,7 @@ def tune(
     outputs.check_folder(out, "tune", data)
     from btdqn.studies import tuning
 
-    market = read(data, reading, settings.Settings().updated(**chosen).columns)
+    market = read(data, reading, settings.Settings().updated(**chosen).data_columns)
     with workers_on(workers, cluster) as pool, progress_bars() as progress:
         result = tuning.tune(market, out, workers=pool, progress=progress, **options, **folding, **chosen)
     deliver(result, out, as_json)

@@ -19,7 +19,16 @@ PRESETS = Path(__file__).with_name("presets")
 MOST_FEE = 0.05
 RISK_FREE = (-0.1, 1.0)  # bounds that refuse a rate typed in percent
 SEQUENCE_ENCODERS = ("cnn", "rnn", "gru", "lstm", "transformer")
-TASKS_OF = {"short": ("single", "pairs"), "idle": ("single", "pairs"), "hedge": ("pairs",)}  # the others suit any task
+TASKS_OF = {  # the other settings suit any task
+    "short": ("single", "pairs", "allocation"),
+    "idle": ("single", "pairs"),
+    "hedge": ("pairs",),
+    **dict.fromkeys(["eligible", "max_weight", "max_holdings", "target_volatility"], ("allocation",)),
+}
+POOLED = {  # what learning from a whole universe at once fixes
+    **{"head": "cost", "reward": "log_return", "account_inputs": "holding", "calibrate": False, "shared": True},
+    **{"targets": "every", "n_step": 1, "prioritized": False, "max_position": 1.0, "equal_weight": True},
+}
 
 
 def setting(default: Any, meaning: str, low: float = 0, high: float = math.inf) -> Any:
@@ -31,8 +40,8 @@ class Settings:
     """How an agent is trained and how it trades. Most `None`s are worked out from the bars when training starts."""
 
     # The task and its costs
-    task: Literal["single", "rotation", "pairs", "portfolio"] | None = setting(
-        None, "What the agent chooses between. By default `single` for one asset and `rotation` for several."
+    task: Literal["single", "rotation", "pairs", "portfolio", "allocation"] | None = setting(
+        None, "What the agent chooses between. By default `single` for one asset and `allocation` for several."
     )
     cash: float = setting(10_000.0, "Starting cash.", 1e-6)
     fee: float = setting(0.001, "Commission as a fraction of the traded value: 0.001 is 0.1%.", high=MOST_FEE)
@@ -49,7 +58,7 @@ class Settings:
         "other rates too.",
         *RISK_FREE,
     )
-    short: bool = setting(False, "Allow short positions in `single`. `pairs` always does.")
+    short: bool = setting(False, "Allow short positions in `single` and `allocation`. `pairs` always does.")
     idle: Literal["flat", "keep", "never"] = setting(
         "flat",
         "Beside taking a position, the agent may go `flat`, or `keep` what it has; with `never` it is always in.",
@@ -61,17 +70,42 @@ class Settings:
         None, "Share of an order held back for a gap at the open. By default fitted on the training bars.", high=0.5
     )
 
+    eligible: str | None = setting(
+        None, "For `allocation`: a column that is 1 while an asset may be bought, such as a member of an index."
+    )
+    price_limit: float | None = setting(
+        None, "Nothing is bought at an open this share above the last close, or sold this far below.", 1e-6, 1
+    )
+
     # Limits
     max_hold: int | None = setting(None, "Close a position after this many bars.", 1)
     max_position: float = setting(1.0, "Largest position at entry, as a share of the equity.", 1e-6, 1)
     stop_loss: float | None = setting(None, "Close a position that has lost this share since entry.", 1e-6, 1)
-    max_drawdown: float | None = setting(None, "Stop for good once equity is this share under its peak.", 1e-6, 1)
+    max_drawdown: float | None = setting(None, "Stop once equity is this share under its peak.", 1e-6, 1)
+    drawdown_pause: int | None = setting(
+        None,
+        "Bars after which trading resumes from a new peak, once `max_drawdown` has stopped it. By default never.",
+        1,
+    )
+    max_weight: float | None = setting(None, "For `allocation`: the largest share of the equity in one asset.", 1e-4, 1)
+    max_holdings: int | None = setting(None, "For `allocation`: the most assets to hold at once.", 1, 10_000)
+    target_volatility: float | None = setting(
+        None, "For `allocation`: hold cash while the portfolio's yearly volatility would be above this.", 1e-4, 5
+    )
 
     # What the agent sees
     features: tuple[str, ...] | None = setting(
-        None, "Market features. By default `trend`, and for `pairs` `level` too."
+        None,
+        "Market features. By default `trend`; for `pairs` `level` too, and for `allocation` the shape of recent bars.",
     )
     columns: tuple[str, ...] = setting((), "Your own columns to add as features, such as `sentiment`.")
+    screening: float | None = setting(
+        0.5,
+        "How many junk inputs may be expected to pass each test of the screening: of your columns, or for "
+        "`allocation` of all inputs. `none` keeps every input.",
+        1e-9,
+        1,
+    )
     window: int | None = setting(
         None, "Past bars that a feature may use. By default 240, or 60 for daily bars; fewer on short data.", 1, 5000
     )
@@ -115,7 +149,7 @@ class Settings:
     )
     double: bool = setting(True, "Choose the next action with the online network and value it with the target network.")
     n_step: int = setting(1, "Rewards summed before the target network takes over.", 1, 100)
-    gamma: float = setting(0.9, "Discount per bar.", high=0.9999)
+    gamma: float | None = setting(None, "Discount per bar. By default 0.9, and 0.95 for `allocation`.", high=0.9999)
     prioritized: bool = setting(False, "Replay steps in proportion to their last error.")
     priority_alpha: float = setting(0.6, "Power to which errors are raised to give priorities.", high=1)
     priority_beta: float = setting(0.4, "Power of the importance weights at the start; it rises to 1.", high=1)
@@ -144,10 +178,14 @@ class Settings:
     end_below: float = setting(0.0, "End an episode once equity is under this share of its start.", high=1)
     epochs: int = setting(10, "How many times the agent is evaluated against buy-and-hold while it trains.", high=1000)
     min_evidence: float | None = setting(
-        1.0, "The t-statistic by which out-of-fold returns must beat holding. `none` always trades.", -10, 100
+        1.65,
+        "The t-statistic by which out-of-fold returns must beat holding; luck passes 1.65 once in 20. "
+        "`none` always trades.",
+        -10,
+        100,
     )
     half_life: int | None = setting(
-        10_000, "Bars after which a bar counts half in calibration and evidence, since edges fade. `none`: never.", 100
+        None, "Bars after which a bar counts half in calibration and evidence. By default all count alike.", 100
     )
     seed: int = setting(0, "The same seed gives the same agent.", high=2**32)
     device: str = setting("cpu", "Where to train: `cpu`, `cuda` or `cuda:N`.")
@@ -166,6 +204,12 @@ class Settings:
                 yield f"{given} does not go with task={self.task}: {given} needs task={' or '.join(tasks)}."
         if self.idle != "flat" and self.task == "single" and not self.short:
             yield f"idle={self.idle} leaves nothing to choose but long. Set short=true."
+        if self.drawdown_pause and not self.max_drawdown:
+            yield "drawdown_pause is the pause after max_drawdown is reached. Set max_drawdown."
+        for name, value in POOLED.items() if self.task == "allocation" else ():
+            if getattr(self, name) not in (None, value):
+                advice = "Use max_weight" if name == "max_position" else "Leave it out"
+                yield f"{name}={getattr(self, name)} does not go with task=allocation. {advice}, or use task=rotation."
         if self.account_inputs == "units" and self.task not in (None, "portfolio"):
             yield f"account_inputs=units needs task=portfolio, not task={self.task}."
         if self.targets == "every" and self.n_step > 1:
@@ -190,6 +234,16 @@ class Settings:
             yield "replay holds fewer steps than one batch. Raise replay or lower batch."
         if self.features == () and not self.columns:
             yield "features and columns are both empty, so the agent is blind."
+
+    @property
+    def discount(self) -> float:
+        """`gamma`, once training has settled it."""
+        return self.gamma or 0.0
+
+    @property
+    def data_columns(self) -> tuple[str, ...]:
+        """The user's columns that have to be read."""
+        return tuple(dict.fromkeys([*self.columns, *filter(None, [self.eligible])]))
 
     def updated(self, preset: Any = None, **changes: Any) -> Self:
         """These settings, then a preset's, then `changes`."""

@@ -1,12 +1,17 @@
-"""Several assets on the times that they all have. No price is invented or carried."""
+"""Several assets on one calendar: the times that they all have, or for a universe the times that any has."""
 
 from collections.abc import Mapping
 from functools import reduce
+from itertools import islice
 
+import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
+from btdqn.rl_core.market.prices import on_calendar
+
+FEWEST_FOR_SIZE = 20  # bars; in a universe, fewer may be a listing's first or a thin asset's only ones
 
 
 def align(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], list[str]]:
@@ -17,7 +22,7 @@ def align(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], 
     indexes = [bars.index for bars in market.values()]
     if all(index.dtype == indexes[0].dtype and index.equals(indexes[0]) for index in indexes[1:]):
         return dict(market), []
-    times = _comparable_times(market)
+    times = _comparable_times(market, market)
     shared = reduce(pd.Index.intersection, times.values())
     if shared.empty:
         spans = "; ".join(f"{name}: {time_name(own[0])} to {time_name(own[-1])}" for name, own in times.items())
@@ -31,8 +36,47 @@ def align(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], 
     return aligned, [_left_out(name, own[~kept[name]], times) for name, own in times.items() if not kept[name].all()]
 
 
-def _comparable_times(market: Mapping[str, pd.DataFrame]) -> dict[str, pd.DatetimeIndex]:
-    sizes = {name: bar_size(bars.index) for name, bars in market.items()}
+def unite(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], np.ndarray]:
+    """Every asset on the times that any has, and (bars, assets) which bars are its own.
+
+    A bar that an asset lacks repeats its last close, with no volume.
+    """
+    indexes = [bars.index for bars in market.values()]
+    if all(index.dtype == indexes[0].dtype and index.equals(indexes[0]) for index in indexes[1:]):
+        return dict(market), np.ones((len(indexes[0]), len(indexes)), bool)
+    longest = max(market, key=lambda name: len(market[name]))
+    size = bar_size(market[longest].index)
+    # A thin asset skips bars, but one of a larger size never has two in a row.
+    others = {
+        name: bars for name, bars in market.items() if len(bars) >= FEWEST_FOR_SIZE and _is_other_size(bars.index, size)
+    }
+    times = list(_comparable_times(market, {longest: market[longest], **dict(islice(others.items(), 3))}).values())
+    calendar = np.unique(np.concatenate([own.asi8 for own in times]))
+    index = pd.DatetimeIndex(calendar.astype("M8[us]"), name="time")
+    if zone := indexes[0].tz:
+        index = index.tz_localize(zone) if size >= DAY else index.tz_localize("UTC").tz_convert(zone)
+    if len(index) > 2 and bar_size(index) < size / 1.4:
+        raise DataError(
+            f"The assets' bars of {size_name(size)} begin at different times, so they cannot be compared bar by bar. "
+            "Join them into longer ones with --interval (interval=)."
+        )
+    frames, present = {}, np.empty((len(index), len(market)), bool)
+    for asset, (name, bars) in enumerate(market.items()):
+        carried, present[:, asset] = on_calendar(calendar, times[asset].asi8, bars.to_numpy())
+        frames[name] = pd.DataFrame(carried, index, bars.columns, copy=False)
+        frames[name].attrs = bars.attrs
+    return frames, present
+
+
+def _is_other_size(index: pd.DatetimeIndex, size: pd.Timedelta) -> bool:
+    return bool((index[1:] - index[:-1]).min() > 1.4 * size or bar_size(index) < size / 1.4)
+
+
+def _comparable_times(
+    market: Mapping[str, pd.DataFrame], sized: Mapping[str, pd.DataFrame]
+) -> dict[str, pd.DatetimeIndex]:
+    """The bar size is that of the `sized` assets, which must all have the same."""
+    sizes = {name: bar_size(bars.index) for name, bars in sized.items()}
     if len(set(sizes.values())) > 1:
         listed = ", ".join(f"{name} {size_name(size)}" for name, size in sizes.items())
         raise DataError(

@@ -1,5 +1,6 @@
 """A Backtrader feed that loads bars from arrays."""
 
+import math
 import zlib
 from array import array
 from functools import cache
@@ -80,7 +81,15 @@ class ArrayFeed(bt.feed.DataBase):
 
     def advance(self, size: int = 1, datamaster: Any = None, ticks: bool = True) -> None:
         # Copying each bar into the tick attributes, which only replay needs, is a fifth of Backtrader's loop.
-        super().advance(size, datamaster, ticks and self.p.ticks)
+        if self.p.ticks or datamaster is not None:
+            super().advance(size, datamaster, ticks and self.p.ticks)
+        else:
+            self.lines.advance(size)
+
+    def advance_peek(self) -> float:
+        # Cerebro asks every feed on every bar, and the inherited answer takes six calls.
+        clock = self.lines.datetime
+        return clock[1] if clock.lencount < clock.buflen() else math.inf
 
     def _load(self) -> bool:
         if self._row >= self._columns.shape[1]:

@@ -1,5 +1,7 @@
 """All that btdqn needs of Backtrader's objects and cannot get from one public call. Nothing of theirs is replaced."""
 
+import math
+
 import backtrader as bt
 
 # An order's keyword. The check on submission prices it at the last close, and refuses switches that the open allows.
@@ -40,3 +42,14 @@ def observed_strategy(observer: bt.Observer) -> bt.Strategy:
 def clear_ticks(feed: bt.AbstractDataBase) -> None:
     """Make the broker read the bar's own prices: a feed's last resampled bar keeps the ticks of the one before."""
     feed._tick_nullify()
+
+
+def next_time(feed: bt.AbstractDataBase) -> float | None:
+    """When the next bar of a feed that has no new one comes: infinity if it has ended, None if that cannot be known.
+
+    Cerebro loads each feed's next bar to learn its time, and steps back if it is early.
+    """
+    clock = feed.lines.datetime
+    if feed.islive() or clock.mode == clock.QBuffer:
+        return None
+    return clock.array[len(clock)] if clock.buflen() > len(clock) else math.inf

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,7 +14,8 @@ import pandas as pd
 from btdqn.errors import DataError, DownloadError, SettingsError
 from btdqn.feeds.clock import time_name
 from btdqn.feeds.files.cells import check_assets, from_frame
-from btdqn.feeds.files.formats import read_file
+from btdqn.feeds.files.cleaning import NoBars, those_with_bars
+from btdqn.feeds.files.formats import price_files, read_file
 from btdqn.feeds.files.reader import read_table
 from btdqn.feeds.files.validation import check_prices
 from btdqn.feeds.options import Options
@@ -72,7 +74,13 @@ def as_market(data: Any, *, columns: Sequence[str] = ()) -> dict[str, pd.DataFra
     if not isinstance(data, Mapping):
         sources = data if isinstance(data, list | tuple) else [data]
         return _by_name(bars for source in sources for bars in _take(source, options))
-    return _by_name(_only(_by_name(_take(source, options, str(name)))) for name, source in data.items())
+
+    def read(name: str, source: Source) -> list[pd.DataFrame]:
+        if isinstance(source, pd.DataFrame | pd.Series) and not len(source):
+            raise NoBars(f"{name} has no rows of prices. Check the period that it was cut to.")
+        return [_only(_by_name(_take(source, options, name)))]
+
+    return _by_name(those_with_bars(partial(read, str(name), source) for name, source in data.items()))
 
 
 def fetch(
@@ -112,10 +120,10 @@ def _read(source: Source, options: Options) -> list[pd.DataFrame]:
     named = isinstance(source, str) and _SOURCE_NAME.fullmatch(source)
     if not named or os.path.exists(source):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         path = Path(os.path.expanduser(source))  # noqa: PTH111 (and Path.expanduser on an unknown user)
-        tables = read_file(path, options.encoding)
+        tables = [table for file in price_files(path) for table in read_file(file, options.encoding)]
         wanted = [table for table in tables if table.name.upper() in map(str.upper, options.tickers)]
         check_assets(str(path), len(wanted or tables))
-        return [bars for table in wanted or tables for bars in read_table(table, options)]
+        return those_with_bars(partial(read_table, table, options) for table in wanted or tables)
     if named[1].lower() != "synthetic":
         return [_download(named[1], named[2], options, None)]
     from btdqn.feeds import synthetic

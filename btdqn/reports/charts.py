@@ -155,14 +155,8 @@ def _spread(result: Result, trades: pd.DataFrame) -> Panel:
     return Panel("Spread of log prices", [line(spread, "Spread", {"color": INK, "width": 1}), *marks], NUMBER, 230)
 
 
-def _shares(result: Result) -> pd.DataFrame:
-    """Each asset's signed share of the equity at each close."""
-    values = result.positions * result.closes
-    return values.div(result.equity.where(result.equity > 0), axis=0).fillna(0.0)
-
-
 def _position(result: Result) -> Panel:
-    shares = _shares(result)
+    shares = result.weights
     held = shares.abs().sum(axis=1) * np.sign(shares[next(iter(result.bars))])
     sides = thinning.merged(
         pd.DataFrame({"Long": held.clip(lower=0), "Short": held.clip(upper=0)}), drawing.MOST_POINTS
@@ -178,7 +172,7 @@ def _position(result: Result) -> Panel:
 
 
 def _holdings(result: Result) -> Panel:
-    shares = thinning.merged(_shares(result), MOST_STEPS)
+    shares = thinning.merged(result.weights, MOST_STEPS)
     areas = []
     for number, name in enumerate(result.bars):
         own = drawing.colour(number)

@@ -8,8 +8,10 @@ from rich import box
 from rich.table import Table
 
 from btdqn.reports.console import console
+from btdqn.rl_core.market.assets import listed
 
-WARNING = "Warning: "  # how a note begins that is shown first
+WARNING = "Warning: "  # how a note begins that is shown firstfrom btdqn.rl_core.market.assets import listed
+
 # key: (label, format)
 FIGURES = {
     "final_value": ("Final value", "{:,.2f}"),
@@ -59,7 +61,7 @@ def table(*headings: str) -> Table:
 def print_summary(summary: Mapping[str, Any]) -> None:
     out = console()
     made_up = " (a made-up market)" if summary["made_up"] else ""
-    out.print(f"{', '.join(summary['assets'])}{made_up}: {summary['task']}, {summary['sample']}", style="bold")
+    out.print(f"{listed(summary['assets'])}{made_up}: {summary['task']}, {summary['sample']}", style="bold")
     out.print(f"{summary['bars']:,} bars of {summary['interval']}, {summary['start']} to {summary['end']}")
     out.print(costs(summary).capitalize())
     for line in cautions(summary):
@@ -138,6 +140,15 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
         lines.append(
             f"Trades: {trades['trades']:,} ({trades['long_trades']:,} long, {trades['short_trades']:,} short){won}; "
             f"in the market {trades['time_in_market']:.0%} of the time."
+        )
+    if added := summary.get("contributions"):
+        best, worst, ratio = max(added, key=added.get), min(added, key=added.get), summary["information_ratio"]
+        lines.append(
+            f"It held {summary['mean_holdings']:,.0f} assets on average"
+            + ("" if ratio is None else f", at an information ratio of {ratio:.2f}")
+            + f". {best} added most to the return ({added[best]:+.1%}), and {worst} least ({added[worst]:+.1%})."
+            + f" Held when delisted, and closed at their last price: {summary['delisted']:,}."
+            * bool(summary["delisted"])
         )
     if summary.get("break_even_fee") is not None and not is_withheld(summary):
         lines.append(f"Its lead is gone at a fee of {summary['break_even_fee']:.3%}.")

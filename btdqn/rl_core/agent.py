@@ -11,14 +11,17 @@ import numpy as np
 import safetensors
 import safetensors.torch
 import torch
+from numpy.typing import ArrayLike
 
 from btdqn.errors import BtdqnError, StorageError
 from btdqn.outputs import check_agent_file
 from btdqn.rl_core.defaults import with_task
+from btdqn.rl_core.dqn.allocator import Allocator
 from btdqn.rl_core.dqn.network import Network, one_thread
 from btdqn.rl_core.dqn.policy import Blend, Policy
-from btdqn.rl_core.evidence.out_of_fold import Evidence
-from btdqn.rl_core.market.assets import asset_key
+from btdqn.rl_core.evidence.out_of_fold import HYSTERESIS, Evidence
+from btdqn.rl_core.market.assets import asset_key, listed
+from btdqn.rl_core.market.cross_section import CrossSection
 from btdqn.rl_core.market.inputs import Inputs, warm_up
 from btdqn.rl_core.market.landmarks import Landmarks
 from btdqn.rl_core.market.preprocessing import Preprocessing
@@ -52,6 +55,7 @@ class Agent:
     epochs: dict[str, list[float]]  # after which episode it was evaluated, its return then, and buy-and-hold's
     facts: dict[str, Any] = field(default_factory=dict)  # about the training bars, such as a pair's cointegration
     landmarks: Landmarks = ()  # by which it knows the bars that it learned from under other dates
+    selected: list[list[bool]] | None = None  # for each member, the input channels that passed the screening
 
     def __repr__(self) -> str:
         return f"<Agent: {self.description}>"
@@ -59,13 +63,21 @@ class Agent:
     @property
     def description(self) -> str:
         dates = ", ".join(f"{first} to {last}" for first, last in self.seen_dates) or "a made-up market"
-        return f"{self.settings.task} of {', '.join(self.assets)}, trained on {dates}; {self.stance}"
+        return f"{self.settings.task} of {listed(self.assets)}, trained on {dates}; {self.stance}"
 
     @property
     def holds(self) -> bool:
         """Whether it found too little evidence to trade, and does what the user would have done without it."""
         needed = self.settings.min_evidence
-        return needed is not None and (self.evidence is None or self.evidence.t <= needed)
+        return needed is not None and (self.evidence is None or self.evidence.t <= self.evidence.gate(needed))
+
+    @property
+    def belief(self) -> float:
+        """How far its evidence lets an allocation move from the benchmark: James and Stein's factor, 0 at the gate."""
+        needed = self.settings.min_evidence
+        if needed is None or self.evidence is None or (gate := self.evidence.gate(needed)) <= 0:
+            return 1.0
+        return 0.0 if self.holds else 1 - (gate / self.evidence.t) ** 2
 
     @property
     def stance(self) -> str:
@@ -74,11 +86,15 @@ class Agent:
             return "it trades its learned policy without asking for evidence"
         idle, idles = ("staying flat", "it stays flat") if self.task.spread else ("holding", "it only holds")
         does = idles if self.holds else "it trades"
+        if self.task.universe and not self.holds:
+            does += f" at {self.belief:.0%} of full strength"
         if self.holds and not self.task.spread and (self.settings.max_hold or self.settings.stop_loss):
             does += ", buying again after each exit that its limits force"
         return (
             f"{does}: on training bars that it left out, its policy scored t = {self.evidence.t:.2f} against {idle}, "
             f"and min_evidence is {self.settings.min_evidence:g}"
+            + f" (less {HYSTERESIS:g}, as it was trading before)"
+            * self.evidence.incumbent
         )
 
     @property
@@ -113,12 +129,28 @@ class Agent:
         inside = sum(max(0, min(last, int(times[-1])) - max(first, int(times[0]))) for first, last in self.seen)
         return round(self.evidence.bars * (1 - inside / length)) if self.evidence and length else 0
 
+    def linear(self) -> Self:
+        """An allocation's ridge regression, trading in place of its networks."""
+        return replace(self.ungated(), blend=Blend([0.0, 1.0], []))
+
+    def on(self, names: Sequence[str]) -> Self:
+        """The same agent, for assets by these names."""
+        return self if self.assets == tuple(names) else replace(self, assets=tuple(names))
+
+    @property
+    def block(self) -> int:
+        """Bars to evaluate at once."""
+        return min(8192, 2**18 // len(self.assets))
+
     def ungated(self) -> Self:
         """The same agent, trading its learned policy whatever the evidence."""
         return replace(self, settings=self.settings.updated(min_evidence=None))
 
     def is_other(self, names: Sequence[str]) -> bool:
         """Whether these are other assets than its own. One without a name is taken for its own, if that is real."""
+        if self.task.universe:
+            own, given = set(map(asset_key, self.assets)), set(map(asset_key, names))
+            return not own & given and (self.made_up or (any(own) and any(given)))
         pairs = [(asset_key(own), asset_key(name)) for own, name in zip(self.assets, names, strict=True)]
         return any(own != name and (self.made_up or bool(own and name)) for own, name in pairs)
 
@@ -130,6 +162,8 @@ class Agent:
     @property
     def is_fitted(self) -> bool:
         """Whether its inputs depend on the price level of its own assets."""
+        if self.task.universe:
+            return False
         scaled = self.settings.scaler not in ("none", "sigmoid")
         scalers = [name for name in self.fit.scalers if (self.fit.reverts if name == "level" else scaled)]
         return bool(scalers) or self.settings.hedge or self.settings.account_inputs == "units"
@@ -142,19 +176,27 @@ class Agent:
         gap, slippage = max(fit.gap, self.fit.gap), self.fit.slippage
         return replace(self, fit=replace(fit, gap=gap, slippage=slippage, reverts=self.fit.reverts))
 
-    def rules(self, fee: float, slippage: float) -> Rules:
+    def rules(self, fee: float, slippage: float, surcharges: ArrayLike = ()) -> Rules:
         space = self.task.action_space(self.settings, self.assets, self.fit.hedge)
-        return make_rules(self.settings, space, self.fit, fee, slippage)
+        return make_rules(self.settings, space, self.fit, fee, slippage, surcharges)
 
-    def inputs(self, prices: Prices) -> Inputs:
+    def inputs(self, prices: Prices) -> Any:
+        """What its policy reads."""
+        if self.task.universe:
+            return CrossSection(prices, self.settings, self.fit)
         return Inputs(prices, self.settings, self.fit, self.task.spread)
 
     @cached_property
-    def policy(self) -> Policy:
+    def policy(self) -> Any:
         """Decides in float64, so that a batch and a single bar break near ties the same way."""
         network = Network(self.settings, self.rules(0.0, 0.0), self.shape)
         network.load_state_dict(self.weights)
-        return Policy(network.placed("cpu", torch.float64).requires_grad_(False), self.settings, self.fit, self.blend)
+        network.select(self.selected).placed("cpu", torch.float64).requires_grad_(False)
+        if self.task.universe:
+            return Allocator(
+                network, self.settings, self.belief, self.facts["ridge"] if self.blend.weights[1:] else None
+            )
+        return Policy(network, self.settings, self.fit, self.blend)
 
     def _try_out(self) -> None:
         """Decide on one bar. Compiled code checks no bounds, so parts that do not fit must show here."""
@@ -208,7 +250,7 @@ class Agent:
             about = json.loads(header["__metadata__"]["btdqn"])
             check_format(about.pop("format", None), FORMAT, name)
             about |= {
-                "settings": Settings(**about["settings"]),
+                "settings": Settings(**{"screening": None} | about["settings"]),
                 "fit": Preprocessing(**{"slippage": about["settings"]["slippage"]} | about["fit"]),  # format 1 has none
                 "blend": Blend(about["blend"]["weights"], about["blend"]["lean"]),
                 "evidence": about["evidence"] and Evidence(**about["evidence"]),

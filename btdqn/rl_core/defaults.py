@@ -13,6 +13,7 @@ from btdqn.settings import SEQUENCE_ENCODERS, Settings, suggestion
 FEWEST_STEPS = 40  # bars to learn from, after the warm-up
 PASSES, UPDATES, MOST_STEPS, MOST_REPLAY = 10, 300, 1_000_000, 200_000
 WEIGHT_DECAY = 0.12
+POOLED_BATCH, POOLED_PASSES, POOLED_ROUNDS, MOST_POOLED_UPDATES = 1024, 4, 40, 800
 
 
 def _filled(settings: Settings, **values: Any) -> Settings:
@@ -46,9 +47,12 @@ def with_network(settings: Settings, assets: int, bars: int, bar_seconds: float)
     settings = _filled(
         settings.updated(features=features),
         head="cost" if cost_head else "joint",
+        gamma=task_of(settings).gamma,
         history=8 if sequence else 1,
     )
-    settings = _filled(settings, calibrate=settings.head == "cost" and settings.members != 1)
+    settings = _filled(
+        settings, calibrate=settings.head == "cost" and settings.members != 1 and not task_of(settings).universe
+    )
     windowed = settings.head == "cost" or settings.scaler == "window" or not all(FEATURES[f].raw for f in features)
     window = min(240 if bar_seconds < 80_000 else 60, max(10, bars // 8))
     return _filled(settings, window=window if windowed else 1)
@@ -58,13 +62,26 @@ def fewest_bars(settings: Settings) -> int:
     return warm_up(settings) + FEWEST_STEPS
 
 
-def with_schedule(settings: Settings, assets: int, bars: int, *, fresh: bool = False) -> Settings:
-    """How long and in what portions to learn from that many bars."""
+def with_pooled_schedule(settings: Settings, steps: int) -> Settings:
+    """How long to learn from that many (bar, asset) steps. An episode is a round of updates."""
+    batch = settings.batch or (POOLED_BATCH // 8 if settings.encoder in SEQUENCE_ENCODERS else POOLED_BATCH)
+    updates = min(max(POOLED_PASSES * steps // POOLED_BATCH, UPDATES), MOST_POOLED_UPDATES)
+    settings = _filled(settings, batch=batch, episodes=POOLED_ROUNDS, learning_rate=0.01, replay=batch)
+    decay = WEIGHT_DECAY if settings.optimizer == "adamw" else 0.0
+    return _filled(settings, updates=math.ceil(updates / int(settings.episodes or 1)), weight_decay=decay)
+
+
+def check_length(settings: Settings, bars: int) -> None:
     if bars < fewest_bars(settings):
         raise DataError(
             f"Too few bars to train on: {bars}, where {warm_up(settings)} warm the features up and at least "
             f"{FEWEST_STEPS} must follow. Give a longer history."
         )
+
+
+def with_schedule(settings: Settings, assets: int, bars: int, *, fresh: bool = False) -> Settings:
+    """How long and in what portions to learn from that many bars."""
+    check_length(settings, bars)
     steps = bars - warm_up(settings) - 2
     length = min(settings.episode_bars, steps)
     shallow = settings.head == "cost" and settings.encoder not in SEQUENCE_ENCODERS and len(settings.hidden) < 2

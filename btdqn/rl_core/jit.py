@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+OPTIONS: Any = {"error_model": "numpy", "_nrt": False}
 
 
 def jit(**options: Any) -> Callable[[Function], Function]:
@@ -22,4 +23,4 @@ def jit(**options: Any) -> Callable[[Function], Function]:
 
 def compiled(function: Function) -> Function:
     """Compile a function that allocates nothing, which spares it the cost of counting references to arrays."""
-    return jit(error_model="numpy", _nrt=False)(function)
+    return jit(**OPTIONS)(function)

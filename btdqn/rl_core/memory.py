@@ -8,8 +8,8 @@ from btdqn.settings import SEQUENCE_ENCODERS, Settings
 MOST_BYTES = 3 * 2**30  # with torch and the bars beside it, this still fits a machine of 6 GB
 
 
-def check_memory(settings: Settings, groups: int, channels: int, actions: int, accounts: int) -> None:
-    """For complete settings, with `groups` of `channels` inputs, and accounts of that many floats."""
+def check_memory(settings: Settings, groups: int, channels: int, actions: int, accounts: int, rows: int = 0) -> None:
+    """For `groups` of `channels` inputs, accounts of that many floats, and `rows` of inputs held at once."""
     history, members, sequence = int(settings.history or 1), settings.members, settings.encoder in SEQUENCE_ENCODERS
     widths = [channels * (1 if sequence else history), *(() if settings.encoder == "linear" else settings.hidden)]
     head = [groups * widths[-1], *(settings.head_hidden if settings.head == "joint" else ()), actions]
@@ -22,9 +22,10 @@ def check_memory(settings: Settings, groups: int, channels: int, actions: int, a
         # Bytes a number: weights have a gradient, two moments and a target; units have a gradient and a next state.
         "the networks. Lower hidden, head_hidden or members": 4 * 5 * weights,
         "one batch. Lower batch, hidden, history or members": 4 * 3 * int(settings.batch or 1) * members * units,
+        "the inputs. Lower history, or give fewer columns, assets or bars": 4 * rows * history * channels,
         "the replay. Lower replay": 8 * min(int(settings.replay or 1), steps) * accounts,
         "one round of episodes. Lower parallel or episode_bars": 8
-        * min(steps, int(settings.parallel or 1) * settings.episode_bars)
+        * min(steps, int(settings.parallel or 0) * settings.episode_bars)
         * (accounts + (members * head[1] if settings.head == "joint" else actions)),
     }
     if (total := sum(needs.values())) > MOST_BYTES:

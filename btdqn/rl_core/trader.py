@@ -6,11 +6,11 @@ from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.dqn.network import one_thread
 from btdqn.rl_core.jit import compiled
 from btdqn.rl_core.market.prices import Prices
-from btdqn.rl_core.trading.account import AGE, ASSETS, CASH, equity_of, forced_out, mark_to_market
+from btdqn.rl_core.trading.account import AGE, ASSETS, CASH, HALTED, equity_of, forced_out, mark_to_market
 from btdqn.rl_core.trading.orders import orders_for
-from btdqn.rl_core.trading.rules import FALLBACK, Rules
+from btdqn.rl_core.trading.rules import FALLBACK, GREEDY, Rules
 from btdqn.rl_core.trading.simulator import scratch
-from btdqn.rl_core.trading.tasks.actions import afterstates_of, best_action, exposure_of, target_of
+from btdqn.rl_core.trading.tasks.actions import act, exposure_of, target_of
 
 
 @compiled
@@ -23,14 +23,11 @@ def settle(rules: Rules, account: np.ndarray, close: np.ndarray, equity: float) 
 
 @compiled
 def _decide(
-    rules: Rules, account: np.ndarray, close: np.ndarray, equity: float, values: np.ndarray, holds: bool, room: tuple
+    rules: Rules, account: np.ndarray, history: np.ndarray, close: np.ndarray, equity: float, choice: tuple, room: tuple
 ) -> bool:
-    target, orders, afterstates, q = room
     settle(rules, account, close, equity)
-    afterstates_of(rules, account, close, target, afterstates)
-    best = best_action(afterstates, values, q)
-    target_of(rules, account, close, FALLBACK if holds else best, target)
-    return orders_for(account, target, orders)
+    act(rules, account, history, close, choice[0], choice[1], room)
+    return orders_for(account, room[0], room[1])
 
 
 class Trader:
@@ -41,21 +38,24 @@ class Trader:
 
     def look(self, prices: Prices) -> None:
         """Run the network on every bar after the warm-up. `decide` counts its bars from the first of these."""
+        self._bars = prices.bars
         with one_thread():
             self.values = self.agent.policy.values(self.agent.inputs(prices), np.arange(len(prices) - self.warm_up))
 
     def enforce(self, close: np.ndarray, equity: float) -> bool:
         """Between decisions: set the target to what the limits leave, and say whether that takes any order."""
-        ages = self.account[ASSETS + AGE :: 3].copy()
+        ages, halted = self.account[ASSETS + AGE :: 3].copy(), self.account[HALTED]
         settle(self.rules, self.account, close, equity)
         self.account[ASSETS + AGE :: 3] = ages  # a holding time counts the bars that all assets have
+        self.account[HALTED] = min(self.account[HALTED], halted or 1)  # and so does a pause
         return forced_out(self.rules, self.account, close) > 0 and self._act(close, FALLBACK)
 
     def decide(self, bar: int, close: np.ndarray, equity: float) -> bool:
         """Set `q` and `target`, and say whether the target takes any order."""
         rules, account = self.rules, self.account
         if self.cost_head:
-            return _decide(rules, account, close, equity, self.values[bar], self.holds, self._room)
+            choice = FALLBACK if self.holds else GREEDY, self.values[bar]
+            return _decide(rules, account, self._bars[: bar + self.warm_up + 1], close, equity, choice, self._room)
         settle(rules, account, close, equity)
         exposure = self._afterstates[:1, :-1].copy()
         exposure_of(rules, account, close, exposure[0])

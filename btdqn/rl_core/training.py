@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,14 +11,16 @@ import torch
 from btdqn.progress import Progress
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.dqn.learner import Learner
-from btdqn.rl_core.dqn.loop import Loop
+from btdqn.rl_core.dqn.loop import EPISODE_FIGURES, EPOCH_FIGURES, Loop
 from btdqn.rl_core.dqn.network import Network, device_named, one_thread
 from btdqn.rl_core.dqn.policy import Blend, Policy
 from btdqn.rl_core.dqn.training_set import TrainingSet
 from btdqn.rl_core.dqn.transitions import Transitions
-from btdqn.rl_core.evidence.calibration import calibrated_blend, plain_blend
-from btdqn.rl_core.evidence.folds import extend_folds, training_mask
-from btdqn.rl_core.evidence.out_of_fold import Evidence
+from btdqn.rl_core.evidence.calibration import Calibration, plain_blend
+from btdqn.rl_core.evidence.drift import posterior_drift
+from btdqn.rl_core.evidence.folds import extend_folds, left_out, training_mask
+from btdqn.rl_core.evidence.out_of_fold import Evidence, gather
+from btdqn.rl_core.evidence.screening import screen
 from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.inputs import Inputs
 from btdqn.rl_core.market.preprocessing import Preprocessing
@@ -25,9 +28,12 @@ from btdqn.rl_core.market.prices import Prices
 from btdqn.rl_core.memory import check_memory
 from btdqn.rl_core.price_paths import Draw, episode_starts, lay_out
 from btdqn.rl_core.trading.account import new_accounts
+from btdqn.rl_core.trading.rules import Rules
 from btdqn.rl_core.trading.simulator import Simulator
 from btdqn.rl_core.trading.tasks.catalogue import make_rules, task_of, training_fee
 from btdqn.settings import Settings
+
+MOST_SCREENED = 1_000_000  # values of one channel, spread over the bars
 
 
 class Interrupted(KeyboardInterrupt):
@@ -38,99 +44,70 @@ class Interrupted(KeyboardInterrupt):
         self.agent = agent
 
 
-class Training:
-    """One run of training on prices, or on fresh paths, under settings that `with_network` has completed."""
+class BaseTraining:
+    """What every task's training does, under settings that `with_network` has completed."""
 
-    def __init__(
-        self,
-        source: Prices | Draw,
-        settings: Settings,
-        *,
-        bar_seconds: float,
-        synthetic: bool = False,
-        earlier: Agent | None = None,
-    ) -> None:
+    prices: Prices
+    preprocessing: Preprocessing
+    network: Network
+    unit = 1.0
+
+    def __init__(self, settings: Settings, bar_seconds: float, synthetic: bool, earlier: Agent | None) -> None:
         """`earlier` is an agent to go on from. Bars that are `synthetic` do not count as seen."""
-        self.asked, self.bar_seconds, self.synthetic, self.earlier = settings, bar_seconds, synthetic, earlier
-        self.drawn = not isinstance(source, Prices)
+        self.asked = self.settings = settings
+        self.bar_seconds, self.synthetic, self.earlier = bar_seconds, synthetic, earlier
         self.rng = np.random.default_rng([settings.seed, len(earlier.episodes["reward"]) if earlier else 0])
-        self.settings, prices, paths, joins = lay_out(source, settings, self.rng)
-        self.prices = prices.take(match_assets(earlier.assets, prices.names)) if earlier else prices
-        same = earlier if earlier and not earlier.is_other(self.prices.names) else None  # whose scales still hold
-        measured = Preprocessing.measure(self.prices, settings, task_of(settings).spread, joins)
-        self.preprocessing = replace(same.fit, gap=measured.gap, slippage=measured.slippage) if same else measured
-        known_edges = earlier.cuts if earlier and not synthetic else []
-        self.fold_edges = extend_folds(known_edges, self.prices.times, settings.members)
-        self.data = self._training_set(paths)
-        self.unit = same.unit if same else self._typical_reward()
-        self.remembered = same.bars_beside(self.prices.times) if same and not synthetic else 0
-        self.novelty = 1 - self.remembered / (self.remembered + self.data.segments.size)
-        self.policy = self._policy()
-        self.loop = self._loop()
+        self.episodes = copy.deepcopy(earlier.episodes) if earlier else {name: [] for name in EPISODE_FIGURES}
+        self.epochs = copy.deepcopy(earlier.epochs) if earlier else {name: [] for name in EPOCH_FIGURES}
+        self.facts: dict[str, Any] = {}
 
-    def _training_set(self, paths: np.ndarray) -> TrainingSet:
-        settings, prices, fit, task = self.settings, self.prices, self.preprocessing, task_of(self.settings)
-        space = task.action_space(settings, prices.names, fit.hedge)
-        simulator = Simulator(make_rules(settings, space, fit, training_fee(settings), fit.slippage), prices)
-        inputs = Inputs(prices, settings, fit, task.spread)
-        units = np.full(len(prices), _typical_change(np.log(prices.close), paths))
-        if settings.head == "cost":
-            # Wild bars count for less, but a price that stood still must not make the next move count for everything.
-            units[inputs.first :] = np.maximum(inputs.mean_volatility, 0.3 * units[0])
-        mask = training_mask(self.fold_edges, prices.times, settings.members)
-        half_life = math.inf if self.drawn else settings.half_life or math.inf
-        return TrainingSet(simulator, inputs, paths, mask, units, half_life)
+    def _measure(self, prices: Prices, measured: Preprocessing) -> None:
+        """Settle the preprocessing and the folds, and how much an earlier agent knows that these bars do not hold."""
+        earlier, settings, self.prices = self.earlier, self.settings, prices
+        self.same = earlier if earlier and not earlier.is_other(prices.names) else None  # whose scales still hold
+        fresh = {"gap": measured.gap, "slippage": measured.slippage, "bars_a_year": measured.bars_a_year}
+        self.preprocessing = replace(self.same.fit, **fresh) if self.same else measured  # type: ignore[arg-type]
+        known_edges = earlier.cuts if earlier and not self.synthetic else []
+        self.fold_edges = extend_folds(known_edges, prices.times, settings.members)
+        self.out_of_fold = left_out(self.fold_edges, prices.times, settings.members)
+        self.mask = training_mask(self.out_of_fold, settings)
+        self.remembered = self.same.bars_beside(prices.times) if self.same and not self.synthetic else 0
 
-    def _typical_reward(self) -> float:
-        """The size of one bar's reward for a full position, by which the joint head's targets are divided."""
-        if self.settings.reward == "price_change":
-            return _typical_change(self.prices.close, self.data.paths)
-        return float(self.data.unit[0]) * (self.settings.cash if self.settings.reward == "pnl" else 1)
-
-    def _policy(self) -> Policy:
-        settings, shape = self.settings, self.data.inputs.at(np.arange(1)).shape[:3]
-        rules = self.data.simulator.rules
-        check_memory(settings, shape[0], shape[2], len(rules.moves), new_accounts(1, len(self.prices.names), 0).size)
-        network = Network(settings, rules, shape, int(self.rng.integers(2**62)))
-        if self.earlier:
-            network.load_state_dict(self.earlier.weights)
-        blend = plain_blend(settings, self.data) if settings.calibrate else Blend([1.0], [])
-        return Policy(network.placed(device_named(settings.device), torch.float32), settings, self.preprocessing, blend)
-
-    def _loop(self) -> Loop:
+    def _learner(self, rules: Rules, shape: tuple[int, ...], selected: np.ndarray | None, bars: int) -> Learner:
         settings, earlier = self.settings, self.earlier
+        self.network = Network(settings, rules, shape, int(self.rng.integers(2**62)))
+        if earlier:
+            self.network.load_state_dict(earlier.weights)
+            # Its networks have learned to use these inputs, whatever a few new bars say of them.
+            selected = None if selected is None or earlier.selected is None else selected | earlier.selected
+        self.selected = None if selected is None else selected.tolist()
+        self.network.select(selected).placed(device_named(settings.device), torch.float32)
         # At the full rate, a fortnight of new bars would overwrite years.
+        self.novelty = bars / (self.remembered + bars)
         rate = (settings.learning_rate or 0.0) * (self.novelty if self.asked.learning_rate is None else 1)
-        learner = Learner(self.policy.network, settings, rate)
-        episodes = earlier.episodes if earlier else {"reward": [], "profit": [], "loss": [], "epsilon": []}
-        epochs = earlier.epochs if earlier else {"episode": [], "agent": [], "benchmark": []}
-        transitions = Transitions(self.policy, self.data, self.unit)
-        return Loop(learner, transitions, self.rng, copy.deepcopy(episodes), copy.deepcopy(epochs))
+        return Learner(self.network, settings, rate)
+
+    def _learn(self, progress: Progress | None) -> None:
+        raise NotImplementedError
+
+    def _blend_and_evidence(self) -> tuple[Blend, Evidence | None]:
+        raise NotImplementedError
 
     def run(self, progress: Progress | None = None) -> Agent:
         with one_thread():
             try:
-                self.loop.run(episode_starts(self.data.paths, self.settings, self.rng, self.drawn), progress)
+                self._learn(progress)
             except KeyboardInterrupt:
                 raise Interrupted(self._agent()) from None
             return self._agent()
 
-    def _blend_and_evidence(self) -> tuple[Blend, Evidence]:
-        """From these bars, and from what an earlier agent remembers of others."""
-        policy, plain, earlier = self.policy, self.policy.blend, self.earlier if self.remembered else None
-        blend = calibrated_blend(policy, self.data) if self.settings.calibrate else plain
-        if earlier:
-            blend, plain = (earlier.blend.towards(new, self.novelty) for new in (blend, plain))
-        evidence = Evidence.gather(replace(policy, blend=blend), self.data)
-        if earlier and earlier.evidence:
-            evidence = evidence.pooled(earlier.evidence, self.remembered)
-        # Without evidence the calibrated blend merely holds, which is not what "the learned policy" means.
-        needed = 1.0 if self.settings.min_evidence is None else min(1.0, self.settings.min_evidence)
-        return blend if evidence.t > needed else plain, evidence
-
     def _agent(self) -> Agent:
-        network, earlier = self.policy.network.eval(), self.earlier
-        blend, evidence = self._blend_and_evidence() if network.members > 1 else (self.policy.blend, None)
+        network, earlier = self.network.eval(), self.earlier
+        blend, evidence = self._blend_and_evidence()
+        if evidence and self.remembered and earlier and earlier.evidence:
+            evidence = evidence.pooled(earlier.evidence, self.remembered)
+        if evidence and self.same and self.same.settings.min_evidence is not None:
+            evidence = replace(evidence, incumbent=not self.same.holds)
         agent = Agent(
             settings=self.asked,
             assets=self.prices.names,
@@ -144,10 +121,84 @@ class Training:
             blend=blend,
             shape=network.shape,
             weights={name: weights.detach().cpu().clone() for name, weights in network.state_dict().items()},
-            episodes=self.loop.episodes,
-            epochs=self.loop.epochs,
+            episodes=self.episodes,
+            epochs=self.epochs,
+            facts=self.facts,
+            selected=self.selected,
         )
         return agent if self.synthetic else agent.having_seen(self.prices.times[0], self.prices.times[-1])
+
+
+class Training(BaseTraining):
+    """On a few aligned assets, or on fresh paths."""
+
+    def __init__(
+        self,
+        source: Prices | Draw,
+        settings: Settings,
+        *,
+        bar_seconds: float,
+        synthetic: bool = False,
+        earlier: Agent | None = None,
+    ) -> None:
+        super().__init__(settings, bar_seconds, synthetic, earlier)
+        self.drawn = not isinstance(source, Prices)
+        self.settings, prices, paths, joins = lay_out(source, settings, self.rng)
+        prices = prices.take(match_assets(earlier.assets, prices.names)) if earlier else prices
+        self._measure(prices, Preprocessing.measure(prices, settings, task_of(settings).spread, joins))
+        self.data = data = self._training_set(paths)
+        self.unit = self.same.unit if self.same else self._typical_reward()
+        rules, shape = data.simulator.rules, data.inputs.at(np.arange(1)).shape[:3]
+        check_memory(self.settings, shape[0], shape[2], len(rules.moves), new_accounts(1, len(prices.names), 0).size)
+        learner = self._learner(rules, shape, self._screened(), data.segments.size)
+        blend = plain_blend(settings, data, posterior_drift(data)) if settings.calibrate else Blend([1.0], [])
+        self.policy = Policy(self.network, self.settings, self.preprocessing, blend)
+        self.loop = Loop(learner, Transitions(self.policy, data, self.unit), self.rng, self.episodes, self.epochs)
+
+    def _training_set(self, paths: np.ndarray) -> TrainingSet:
+        settings, prices, fit, task = self.settings, self.prices, self.preprocessing, task_of(self.settings)
+        space = task.action_space(settings, prices.names, fit.hedge)
+        simulator = Simulator(make_rules(settings, space, fit, training_fee(settings), fit.slippage), prices)
+        inputs = Inputs(prices, settings, fit, task.spread)
+        units = np.full(len(prices), _typical_change(np.log(prices.close), paths))
+        if settings.head == "cost":
+            # Wild bars count for less, but a price that stood still must not make the next move count for everything.
+            units[inputs.first :] = np.maximum(inputs.mean_volatility, 0.3 * units[0])
+        half_life = math.inf if self.drawn else settings.half_life or math.inf
+        return TrainingSet(simulator, inputs, paths, self.mask, self.out_of_fold, units, half_life)
+
+    def _typical_reward(self) -> float:
+        """The size of one bar's reward for a full position, by which the joint head's targets are divided."""
+        if self.settings.reward == "price_change":
+            return _typical_change(self.prices.close, self.data.paths)
+        return float(self.data.unit[0]) * (self.settings.cash if self.settings.reward == "pnl" else 1)
+
+    def _screened(self) -> np.ndarray | None:
+        """(members, channels): the built-in features, and those of the user's columns that pass the screening."""
+        settings, data, rows = self.settings, self.data, self.data.segments.ravel()
+        if not (settings.columns and settings.screening):
+            return None
+        spread, assets = task_of(settings).spread, len(self.prices.names)
+        rows = rows[some := slice(None, None, -(-len(rows) * assets * data.inputs.history // MOST_SCREENED))]
+        inputs = data.inputs.at(rows - data.inputs.first).transpose(3, 0, 1, 2)  # (rows, groups, history, channels)
+        returns = data.returns_of(data.slot_weights[1:2] if spread else np.eye(assets))[some]
+        starts = np.arange(len(rows) + 1) * inputs.shape[1]
+        selected = screen(np.concatenate(inputs), returns.ravel(), starts, data.mask[rows], settings.screening)
+        selected[:, : -len(settings.columns) * (assets if spread else 1)] = True
+        return selected
+
+    def _learn(self, progress: Progress | None) -> None:
+        self.loop.run(episode_starts(self.data.paths, self.settings, self.rng, self.drawn), progress)
+
+    def _blend_and_evidence(self) -> tuple[Blend, Evidence | None]:
+        if not self.settings.calibrate:
+            return self.policy.blend, gather(self.policy, self.data, None) if self.settings.members > 1 else None
+        calibration, earlier = Calibration(self.policy, self.data), self.earlier if self.remembered else None
+
+        def with_earlier(blend: Blend) -> Blend:
+            return earlier.blend.towards(blend, self.novelty) if earlier else blend
+
+        return with_earlier(calibration.blend()), gather(self.policy, self.data, calibration.cross_fitted(with_earlier))
 
 
 def _typical_change(series: np.ndarray, paths: np.ndarray) -> float:

@@ -1,7 +1,7 @@
 """The finished bars that all of a strategy's feeds have, preloaded or handed over one by one."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import backtrader as bt
@@ -25,14 +25,20 @@ def open_buffer(
 
 
 def _stamping(feed: bt.AbstractDataBase) -> Callable[[Any], Any]:
-    """From a feed's times in milliseconds to those of the same bars in a file."""
+    """From a feed's times in milliseconds to those of the same bars in a file. `optstrategy` must pickle it."""
     if (joiner := intraday_resampler(feed)) and joiner.p.boundoff and not joiner.p.adjbartime:
-        size = size_of(joiner.p.timeframe, joiner.p.compression).total_seconds() * 1000
-        return lambda time: time - time % DAY_MS % size  # it has the stamp of its last part
-    if timeframe(feed) < bt.TimeFrame.Days:
-        return lambda time: time
-    # Backtrader's CSV feeds and resampler stamp daily bars 23:59:59.99999, where PandasData keeps midnight.
-    return lambda time: time - (time % DAY_MS == DAY_MS - 1) * (DAY_MS - 1)
+        return partial(_start_of_bar, size_of(joiner.p.timeframe, joiner.p.compression).total_seconds() * 1000)
+    return partial(_start_of_bar, 1) if timeframe(feed) < bt.TimeFrame.Days else _on_its_date
+
+
+def _start_of_bar(size: float, time: Any) -> Any:
+    """A joined bar has the stamp of its last part."""
+    return time - time % DAY_MS % size
+
+
+def _on_its_date(time: Any) -> Any:
+    """Backtrader's CSV feeds and resampler stamp daily bars 23:59:59.99999, where PandasData keeps midnight."""
+    return time - (time % DAY_MS == DAY_MS - 1) * (DAY_MS - 1)
 
 
 class BarBuffer:
@@ -51,6 +57,10 @@ class BarBuffer:
         """Whether the bar that a feed is on had trades, as `Prices.tradable` has it."""
         return self.lines[asset][VOLUME][0] > 0 or self.row < self._first_volume[asset]
 
+    def has_ended(self, asset: int) -> bool:
+        """Whether a universe's asset has been delisted."""
+        return False
+
     def advance(self) -> bool:
         """Whether a new finished bar has come on every feed."""
         raise NotImplementedError
@@ -66,6 +76,20 @@ class BarBuffer:
     def lag(self) -> int:
         """The most bars that a feed has had since the latest one that all have."""
         raise NotImplementedError
+
+    def _loaded_times(self) -> list[np.ndarray]:
+        """Of each preloaded feed, in Unix nanoseconds."""
+        times = [
+            stamping(to_milliseconds(np.array(clock.array)[: clock.buflen()])).astype(np.int64) * 10**6
+            for clock, stamping in zip(self.clocks, self.stampings, strict=True)
+        ]
+        for asset, own in enumerate(times):
+            if (np.diff(own) <= 0).any():
+                raise self._disordered(asset)
+        return times
+
+    def _note_volumes(self, traded: np.ndarray) -> None:
+        self._first_volume = np.where(traded.any(axis=0), (~traded).cumprod(axis=0).sum(axis=0), np.inf)
 
     def _check(self, times: np.ndarray, bars: np.ndarray) -> None:
         good = (bars[:, :VOLUME] > 0) & (bars[:, :VOLUME] < np.inf)
@@ -102,13 +126,7 @@ def _line(feed: bt.AbstractDataBase, name: str, field: str) -> bt.LineBuffer:
 class PreloadedBuffer(BarBuffer):
     def __init__(self, feeds: Sequence[bt.AbstractDataBase], names: Sequence[str], columns: Sequence[str]) -> None:
         super().__init__(feeds, names, columns)
-        times = [
-            stamping(to_milliseconds(np.array(clock.array)[: clock.buflen()])).astype(np.int64) * 10**6
-            for clock, stamping in zip(self.clocks, self.stampings, strict=True)
-        ]
-        for asset, own in enumerate(times):
-            if (np.diff(own) <= 0).any():
-                raise self._disordered(asset)
+        times = self._loaded_times()
         shared = reduce(lambda a, b: a if np.array_equal(a, b) else np.intersect1d(a, b, assume_unique=True), times)
         places = [np.searchsorted(own, shared) for own in times]
         bars = np.empty((len(shared), len(self.lines[0]), len(feeds)))
@@ -117,8 +135,8 @@ class PreloadedBuffer(BarBuffer):
                 bars[:, field, asset] = np.array(line.array)[places[asset]]
         self._check(shared, bars)
         self.prices = Prices(self.names, shared, bars, self.columns)
-        self._closes, traded = self.prices.close, bars[:, VOLUME] > 0
-        self._first_volume = np.where(traded.any(axis=0), (~traded).cumprod(axis=0).sum(axis=0), np.inf)
+        self._closes = self.prices.close
+        self._note_volumes(bars[:, VOLUME] > 0)
         # Where each feed stands on each shared bar; the end is a place that none reaches.
         self._places = [(clock, np.append(own, 2**62)) for clock, own in zip(self.clocks, places, strict=True)]
 

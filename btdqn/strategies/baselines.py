@@ -1,6 +1,7 @@
 """Simple rules to set an agent beside, traded at the same costs under the same rules.
 
-A rule gives, for each bar, the holding that it wants at that close, from the closes up to it.
+A rule gives, for each bar, the holding that it wants at that close, from the closes up to it. For a universe it
+gives scores, in proportion to which the assets are held.
 """
 
 from collections.abc import Callable
@@ -46,3 +47,24 @@ def z_score(closes: pd.DataFrame, settings: Settings) -> np.ndarray:
 def rules_for(settings: Settings) -> dict[str, Callable[[pd.DataFrame, Settings], np.ndarray]]:
     rules = {"moving-average cross (20, 100)": moving_average_cross, "momentum (60)": momentum}
     return rules | ({"z-score (60, 2)": z_score} if task_of(settings).spread else {})
+
+
+def equal(closes: pd.DataFrame, members: np.ndarray) -> pd.DataFrame:
+    return closes * 0 + 1
+
+
+def inverse_volatility(closes: pd.DataFrame, members: np.ndarray) -> pd.DataFrame:
+    """No asset counts as calmer than a quarter of the median one, or Treasury bills would take the whole account."""
+    volatility = closes.pct_change().rolling(60, min_periods=2).std().where(members)
+    return 1 / volatility.clip(lower=volatility.median(axis=1) / 4, axis=0)
+
+
+def winners(closes: pd.DataFrame, members: np.ndarray) -> pd.DataFrame:
+    return (closes.pct_change(60).where(members).rank(axis=1, pct=True, method="first") > 0.8).astype(float)
+
+
+UNIVERSE_RULES = {
+    "equal weights, rebalanced monthly": equal,
+    "inverse volatility (60), monthly": inverse_volatility,
+    "momentum (60), top fifth, monthly": winners,
+}

@@ -12,18 +12,19 @@ import pandas as pd
 
 from btdqn.errors import BtdqnWarning, SettingsError
 from btdqn.feeds.clock import bar_size, size_name
-from btdqn.feeds.internals import feed_names, intraday_resampler, minimum_periods
+from btdqn.feeds.internals import feed_names, intraday_resampler, is_clone, minimum_periods
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.prices import Prices
 from btdqn.rl_core.trader import Trader, settle
 from btdqn.rl_core.trading.account import HOLDING
+from btdqn.rl_core.trading.orders import fills_at_open
 from btdqn.settings import MOST_FEE, suggestion
-from btdqn.strategies.bar_buffer import open_buffer
+from btdqn.strategies.bar_buffer import BarBuffer, open_buffer
 from btdqn.strategies.order_manager import OrderManager
 from btdqn.strategies.schedule import as_schedule
+from btdqn.strategies.universe_buffer import open_universe
 
-BLOCK = 8192  # preloaded bars encoded at once
 SIZE_BARS = 20  # from which the bar size is read
 
 
@@ -33,6 +34,7 @@ class DQNStrategy(bt.Strategy):
     Params:
       agent: a path, an `Agent`, or a `{start: agent}` schedule.
       feeds: names or numbers of the feeds to trade. By default those named like the agent's assets, else the first.
+        An allocation trades them all.
       fraction: share of the broker's value to trade with.
       in_sample: trade also on bars that the agent has seen.
       delay: act on what the market showed this many bars ago.
@@ -73,6 +75,13 @@ class DQNStrategy(bt.Strategy):
     def traded_feeds(self) -> list[bt.AbstractDataBase]:
         """One feed for each of the agent's assets, in the agent's order."""
         assets, asked = self.schedule[0][1].assets, self.p.feeds
+        if self._universe:
+            chosen = [feed for feed in self.datas if not is_clone(feed)] if asked is None else asked
+            return list(
+                {
+                    id(feed): feed for feed in map(self._feed, chosen if isinstance(chosen, list | tuple) else [chosen])
+                }.values()
+            )
         if asked is None:
             feeds = list(self.datas)
         else:
@@ -86,10 +95,16 @@ class DQNStrategy(bt.Strategy):
         """Whether the traded feeds are the legs of one spread, which the analyzers count as one trade."""
         return self.schedule[0][1].task.spread
 
+    @cached_property
+    def _universe(self) -> bool:
+        return self.schedule[0][1].task.universe
+
     def _feed(self, which: object) -> bt.AbstractDataBase:
+        if id(which) in map(id, self.datas):
+            return which
         names = feed_names(self)
         for number, feed in enumerate(self.datas):
-            if which is feed or (isinstance(which, str | int) and which in (number, names[number])):
+            if isinstance(which, str | int) and which in (number, names[number]):
                 return feed
         known = [name or str(number) for number, name in enumerate(names)]
         raise SettingsError(f"Cerebro has no feed {which!r}.{suggestion(which, known)}")
@@ -107,21 +122,27 @@ class DQNStrategy(bt.Strategy):
         if not isinstance(delay, int) or delay < 0:
             raise SettingsError(f"delay is a whole number of bars, 0 or more, not {delay!r}.")
         feeds, first = self.traded_feeds, self.schedule[0][1]
-        names = [name or asset for name, asset in zip(self._names_of(feeds), first.assets, strict=True)]
+        unnamed = [f"data{number}" for number in range(len(feeds))] if self._universe else first.assets
+        names = [name or asset for name, asset in zip(self._names_of(feeds), unnamed, strict=True)]
         self._names = [name if names.count(name) == 1 else f"{name} {i + 1}" for i, name in enumerate(names)]
         self._starts = [start for start, _ in self.schedule]
         self._others = [agent.is_other(self._names_of(feeds)) for _, agent in self.schedule]
         self._warm_ups = [agent.warm_up(other) for (_, agent), other in zip(self.schedule, self._others, strict=True)]
         self._manager, self._fraction = OrderManager(self, feeds), float(fraction)
-        self._buffer = open_buffer(feeds, self._names, first.settings.columns, max(*self._warm_ups, SIZE_BARS) + delay)
+        keep = max(*self._warm_ups, SIZE_BARS) + delay
+        self._buffer: BarBuffer = (
+            open_universe(self, feeds, self._names, first.settings, keep)
+            if self._universe
+            else open_buffer(feeds, self._names, first.settings.columns, keep)
+        )
         if self._manager.simulated:
-            self._manager.withhold_fills(self._is_open)
+            self._manager.withhold_fills(self._can_fill)
         self._active, self._block, self._until = -1, 0, 0
         self._said: set[str] = set()
         self._statuses: dict[int, int] = {}
         if not self._manager.simulated:  # Cerebro's callback, so that a subclass may have a `notify_data` of its own
             self.env.adddatacb(lambda feed, status, *args, **kwargs: self._statuses.update({id(feed): status}))
-        if self.p.feeds is None and len(self.datas) > 1 and self._others[0] and not first.made_up:
+        if self.p.feeds is None and len(self.datas) > 1 and self._others[0] and not (first.made_up or self._universe):
             pairs = ", ".join(f"{name} for {asset}" for name, asset in zip(names, first.assets, strict=True))
             self.warn("assets", f"The agent learned on assets by other names, and trades {pairs}. Choose with feeds=.")
         if any(joiner and not joiner.p.boundoff for joiner in map(intraday_resampler, feeds)):
@@ -136,8 +157,10 @@ class DQNStrategy(bt.Strategy):
                 "sizer", "The agent sizes its own orders and ignores the sizer. Use fraction=, or override adjust."
             )
 
-    def _is_open(self, asset: int) -> bool:
-        return self._buffer.is_open(asset)
+    def _can_fill(self, asset: int, size: float) -> bool:
+        buffer, limit = self._buffer, self._price_limit
+        within = not limit or fills_at_open(size, self.traded_feeds[asset].open[0], buffer.close[asset], limit)
+        return within and buffer.is_open(asset)
 
     def warn(self, topic: str, message: str) -> None:
         if topic not in self._said:
@@ -146,7 +169,7 @@ class DQNStrategy(bt.Strategy):
 
     def prenext(self) -> None:
         # Cerebro also waits for feeds that only ride along, such as a benchmark that starts late.
-        if all(
+        if self._universe or all(
             period == 1 or len(feed) >= period for feed, period in zip(self.datas, minimum_periods(self), strict=True)
         ):
             self.next()
@@ -168,7 +191,7 @@ class DQNStrategy(bt.Strategy):
         if trader is None:
             return
         equity = manager.broker.getvalue() * self._fraction
-        if not manager.sync(trader.rules.weights):
+        if not manager.sync(trader.rules.weights, lapse=self._universe):
             settle(trader.rules, manager.account, buffer.close, equity)
             return
         holding = manager.account.item(HOLDING)
@@ -184,7 +207,7 @@ class DQNStrategy(bt.Strategy):
         )
         manager, close = self._manager, np.array([feed.close[0] for feed in self.traded_feeds])
         if manager.sync(trader.rules.weights) and trader.enforce(close, manager.broker.getvalue() * self._fraction):
-            manager.send(trader.target)
+            manager.send(trader.target, self._buffer.has_ended)
 
     def _order(self, trader: Trader, holding: float) -> None:
         manager, proposed = self._manager, self.target
@@ -200,7 +223,7 @@ class DQNStrategy(bt.Strategy):
                 manager.account[HOLDING] = holding
             else:
                 manager.recognise(trader.rules.weights, units)
-        manager.send(trader.target)
+        manager.send(trader.target, self._buffer.has_ended)
 
     def _look(self) -> None:
         """Find the active agent, and have it encode this bar and those after it that are loaded and its own."""
@@ -214,7 +237,7 @@ class DQNStrategy(bt.Strategy):
             if self._trader is None or active != self._active:
                 self._active, self._trader = active, self._hand_over(active)
         agent, back = self._trader.agent, self._trader.warm_up + delay
-        prices = buffer.around(back, BLOCK)
+        prices = buffer.around(back, agent.block)
         if active + 1 < len(self._starts):
             prices = prices[: int(np.searchsorted(prices.times, self._starts[active + 1]))]
         if "sized" not in self._said:
@@ -243,14 +266,16 @@ class DQNStrategy(bt.Strategy):
         trader, manager = self._trader, self._manager
         if trader and manager.simulated and manager.sync(trader.rules.weights):
             trader.target[:] = 0
-            manager.send(trader.target)
+            manager.send(trader.target, self._buffer.has_ended)
         self._trader = None
 
     def _hand_over(self, active: int) -> Trader:
         agent, buffer = self.schedule[active][1], self._buffer
         if self._others[active]:
             agent = agent.refitted(buffer.around(agent.settings.refit_bars, 0))
-        fee, slippage = self._manager.costs(buffer.close, self.broker.getvalue() * self._fraction)
+        agent = agent.on(self._names) if self._universe else agent
+        fees, slippage = self._manager.costs(buffer.close, self.broker.getvalue() * self._fraction)
+        fee = fees.min() if self._universe else fees.max()
         nearest = max(fee, 0)  # an agent cannot learn with a rebate
         if not np.isclose(nearest, agent.settings.fee, rtol=0.2, atol=1e-6):
             retrain = f", or train it with fee={nearest:.3g}" if nearest <= MOST_FEE else ""
@@ -267,8 +292,8 @@ class DQNStrategy(bt.Strategy):
             )
         if self.first_decision is None:
             self.first_decision = self.datetime[0]
-        self._actions = agent.actions
-        return Trader(agent, agent.rules(fee, slippage), self._manager.account)
+        self._actions, self._price_limit = agent.actions, agent.settings.price_limit or 0.0
+        return Trader(agent, agent.rules(fee, slippage, np.maximum(fees - fee, 0)), self._manager.account)
 
     def _check_bar_size(self, agent: Agent, prices: Prices) -> None:
         if len(prices) > SIZE_BARS // 2:

@@ -18,6 +18,7 @@ class OrderManager:
         self.units, self.refused = [0.0] * len(feeds), 0
         self.orders: list[bt.Order] = []
         self._placed: set[int] = set()
+        self._numbers = {id(feed): asset for asset, feed in enumerate(feeds)}
         self._withheld: list[bt.Order] = []
         self.simulated = isinstance(self.broker, bt.brokers.BackBroker)
         self.options = SKIP_SUBMIT_CHECK if self.simulated else {}
@@ -29,12 +30,12 @@ class OrderManager:
                     "and agents size their orders for stocks and coins. Use broker.setcommission(commission=0.001)."
                 )
 
-    def withhold_fills(self, is_open: Callable[[int], bool]) -> None:
-        """Have a simulated broker fill our orders only while their asset `is_open`, until `release_fills`."""
-        self._filler, numbers = self.broker.p.filler, {id(feed): asset for asset, feed in enumerate(self.feeds)}
+    def withhold_fills(self, can_fill: Callable[[int, float], bool]) -> None:
+        """Have a simulated broker fill our orders only where `can_fill(asset, size)`, until `release_fills`."""
+        self._filler = self.broker.p.filler
 
         def filler(order: bt.Order, price: float, ago: int) -> float:
-            if id(order) in self._placed and not is_open(numbers[id(order.data)]):
+            if id(order) in self._placed and not can_fill(self._numbers[id(order.data)], order.created.size):
                 self._withheld.append(order)
                 return 0.0
             return self._filler(order, price, ago) if self._filler else abs(order.executed.remsize)
@@ -44,30 +45,33 @@ class OrderManager:
     def release_fills(self) -> None:
         self.broker.set_filler(self._filler)
 
-    def costs(self, close: np.ndarray, equity: float) -> tuple[float, float]:
-        """The broker's commission and slippage on an order for all the equity, as fractions of it.
+    def costs(self, close: np.ndarray, equity: float) -> tuple[np.ndarray, float]:
+        """The broker's commission by asset, and its slippage, on an order for all the equity, as fractions of it.
 
         The commission is the mean of a purchase's and a sale's, since a tax may fall on one of them.
         """
         value, slippage = max(equity, 1e-6), 0.0
-        fee = max(
+        fees = [
             sum(self.broker.getcommissioninfo(feed).getcommission(side * value / price, price) for side in (1, -1))
             / (2 * value)
             for feed, price in zip(self.feeds, close.tolist(), strict=True)
-        )
+        ]
         if self.simulated and self.broker.p.slip_open:
             slippage = self.broker.p.slip_perc or self.broker.p.slip_fixed / close.min()
-        return round(fee, 14), slippage
+        return np.round(fees, 14), slippage
 
-    def sync(self, weights: np.ndarray) -> bool:
+    def sync(self, weights: np.ndarray, lapse: bool = False) -> bool:
         """Copy the broker's positions into the account, and say whether no order is pending.
 
+        With `lapse`, a simulated broker's orders lapse also where their feed had no bar.
         Orders are polled, so that a subclass may have a `notify_order` of its own.
         """
-        ours = bool(self.orders)
+        ours, foreign = bool(self.orders), False
         if ours:
-            while self._withheld:  # an order that cannot fill lapses
-                self.broker.cancel(self._withheld.pop())
+            for order in self.orders if lapse and self.simulated else self._withheld:
+                if order.alive():
+                    self.broker.cancel(order)
+            self._withheld = []
             for order in self.orders:
                 if not order.alive() and order.status != order.Completed:
                     self.account[REFUSED] = 1
@@ -75,13 +79,17 @@ class OrderManager:
             self.orders = [order for order in self.orders if order.alive()]
             self._placed = set(map(id, self.orders))
         position_of = self.broker.getposition
-        for asset, feed in enumerate(self.feeds):
+        # Asking the simulated broker for a position makes it value that feed on every bar, even before its first.
+        for feed in list(self.broker.positions) if self.simulated else self.feeds:
+            if (asset := self._numbers.get(id(feed))) is None:
+                continue
             position = position_of(feed)
             if position.size != self.units[asset]:
                 self.units[asset] = self.account[ASSETS + 3 * asset + UNITS] = position.size
                 self.account[ASSETS + 3 * asset + ENTRY] = position.price
-                if not ours:
-                    self.recognise(weights, [position_of(feed).size for feed in self.feeds])
+                foreign = not ours
+        if foreign:
+            self.recognise(weights, self.units)
         return not self.orders
 
     def recognise(self, weights: np.ndarray, units: Sequence[float]) -> None:
@@ -89,15 +97,25 @@ class OrderManager:
         for holding in np.flatnonzero((np.sign(weights) == np.sign(units)).all(axis=1)):
             self.account[HOLDING] = holding
 
-    def send(self, target: np.ndarray) -> None:
-        """Place the orders that lead to the `target` units."""
+    def send(self, target: np.ndarray, has_ended: Callable[[int], bool]) -> None:
+        """Place the orders that lead to the `target` units. An asset that `has_ended` is closed at its last close."""
         orders = np.empty((3, len(target)))
         orders_for(self.account, target, orders)
-        for sizes in orders.tolist():
-            for feed, size in zip(self.feeds, sizes, strict=True):
-                if size:
-                    place = self.strategy.buy if size > 0 else self.strategy.sell
-                    self.orders.append(place(data=feed, size=abs(size), **self.options))
-                    self._placed.add(id(self.orders[-1]))
-                    if feed.resampling and not feed.replaying:
-                        clear_ticks(feed)
+        for asset, size in zip(orders.nonzero()[1].tolist(), orders[orders != 0].tolist(), strict=True):
+            feed, place = self.feeds[asset], self.strategy.buy if size > 0 else self.strategy.sell
+            if self.simulated and has_ended(asset):
+                # No bar will come to fill a market order. A historical one fills at its own price.
+                order = place(
+                    data=feed,
+                    size=abs(size),
+                    price=feed.close[0],
+                    exectype=bt.Order.Historical,
+                    histnotify=True,
+                    **self.options,
+                )
+            else:
+                order = place(data=feed, size=abs(size), **self.options)
+                self._placed.add(id(order))
+            self.orders.append(order)
+            if feed.resampling and not feed.replaying:
+                clear_ticks(feed)

@@ -31,7 +31,8 @@ def as_schedule(agents: AgentLike | Mapping[Any, AgentLike]) -> list[tuple[int, 
     except ValueError as error:
         raise SettingsError(f"The keys of a schedule of agents must be dates or times: {error}") from error
     schedule = sorted(zip(starts, map(as_agent, agents.values()), strict=True), key=lambda entry: entry[0])
-    if len({(agent.settings.task, len(agent.assets), agent.settings.columns) for _, agent in schedule}) != 1:
+    kinds = {(a.settings.task, a.task.universe or len(a.assets), a.settings.data_columns) for _, a in schedule}
+    if len(kinds) != 1:
         raise SettingsError(
             "A schedule needs one or more agents, all with the same task, columns and number of assets."
         )

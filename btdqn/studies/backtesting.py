@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btdqn import __version__, analyzers
+from btdqn import __version__
 from btdqn.analyzers.samples import check_count
 from btdqn.errors import DataError, SettingsError
 from btdqn.feeds.clock import size_name, time_name
 from btdqn.rl_core.agent import Agent
+from btdqn.rl_core.market.assets import listed
 from btdqn.rl_core.market.landmarks import rows_seen
 from btdqn.strategies.dqn import bar_size_complaint
 from btdqn.strategies.schedule import AgentLike, as_agent
 from btdqn.studies import findings
 from btdqn.studies.audit.review import Audit
-from btdqn.studies.engines import Costs, Record, Schedule, through_backtrader, through_simulator
+from btdqn.studies.engines import Costs, Record, Schedule, benchmark_of, through_backtrader, through_simulator
 from btdqn.studies.market import Data, Market
 from btdqn.studies.result import UNSEEN, Result
 from btdqn.studies.robustness import robustness_checks
@@ -101,7 +102,7 @@ def prepare(
     given = {"fee": fee, "slippage": slippage, "cash": cash, "risk_free": risk_free}
     changes = {name: value for name, value in given.items() if value is not None}
     chosen = agent.settings.updated(**changes) if changes else agent.settings
-    market = Market.of(data, chosen.columns, agent.assets)
+    market = Market.of(data, chosen, agent.assets)
     market = market if end is None else market[: market.row_of(end, end=True)]
     other, notes = agent.is_other(market.names), []
 
@@ -137,14 +138,14 @@ def prepare(
         agent = agent.refitted(market.prices[: first + 1])
         notes.append(f"Its scalers were fitted anew on the {agent.settings.refit_bars} bars before the first decision.")
     if other:
-        notes.append(f"The agent learned on {', '.join(agent.assets)}.")
+        notes.append(f"The agent learned on {listed(agent.assets)}.")
     if chosen.fee != agent.settings.fee:
         notes.append(f"The agent was made for a fee of {agent.settings.fee:.3%}, and pays {chosen.fee:.3%} here.")
     notes += filter(None, [bar_size_complaint(agent, market.index[-1000:])])
     costs = Costs.of(chosen, market.prices[: first + 1], 0.0 if other else agent.fit.slippage)
     return (
         market,
-        [(first, named(agent, market))],
+        [(first, agent.on(market.names))],
         costs,
         {"sample": sample, "notes": notes + findings.spread_notes(chosen, costs)},
     )
@@ -161,10 +162,6 @@ def _unseen(agent: Agent, market: Market) -> tuple[int, str, bool]:
     return dated, agent.seen_dates[-1][1] if agent.seen else "", False
 
 
-def named(agent: Agent, market: Market) -> Agent:
-    return agent if agent.assets == market.names else replace(agent, assets=market.names)
-
-
 def judge(
     market: Market,
     schedule: Schedule,
@@ -175,7 +172,7 @@ def judge(
 ) -> Result:
     """A result from the record of a run. Its verdict is on that and the `others`, of further seeds, together."""
     scored, agent = market[schedule[0][0] :], schedule[-1][1]
-    benchmark = analyzers.buy_and_hold(scored.frames, cash=costs.cash, fee=costs.fee, slippage=costs.slippage)
+    benchmark = benchmark_of(scored, costs, agent.settings.price_limit)
     facts = {
         "version": __version__,
         "engine": "backtrader",
@@ -187,7 +184,7 @@ def judge(
         "end": time_name(scored.index[-1]),
         "bars": len(scored),
         "interval": size_name(pd.Timedelta(seconds=market.bar_seconds)),
-        "costs": costs._asdict(),
+        "costs": {name: value for name, value in costs._asdict().items() if name != "surcharges"},
         "refused_orders": record.refused,
         "trials": 1,
     } | facts
@@ -213,6 +210,8 @@ def _inspect(
         "notes": [*audit.notes, *facts["notes"], *findings.remarks(market, schedule, record)],
         "settings": {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(agent.settings).items()},
     }
-    if any(agent.holds for _, agent in schedule):
+    if agent.task.universe:
+        found |= findings.of_universe(market, schedule, record)
+    if any(agent.holds or (agent.task.universe and agent.belief < 1) for _, agent in schedule):
         found["learned_policy"] = findings.figures(through_simulator(market, findings.ungated(schedule), costs))
     return found

@@ -1,7 +1,7 @@
 """Two ways to trade the same agents on the same bars: Backtrader's broker, and the simulator."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import backtrader as bt
 import numpy as np
@@ -11,13 +11,13 @@ from btdqn import analyzers
 from btdqn.feeds import make_feed
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.dqn.network import one_thread
-from btdqn.rl_core.market.prices import FIELDS, VOLUME, Prices
-from btdqn.rl_core.market.spreads import half_spreads
+from btdqn.rl_core.market.prices import LISTED, VOLUME, Prices
+from btdqn.rl_core.market.spreads import split_spreads
 from btdqn.rl_core.trading.account import CASH, new_accounts, units_of
-from btdqn.rl_core.trading.rules import FALLBACK, Rules
-from btdqn.rl_core.trading.simulator import GREEDY, Rollout, Simulator
+from btdqn.rl_core.trading.rules import FALLBACK, GREEDY, Rules
+from btdqn.rl_core.trading.simulator import Rollout, Simulator
 from btdqn.settings import Settings
-from btdqn.strategies.dqn import BLOCK, DQNStrategy
+from btdqn.strategies.dqn import DQNStrategy
 from btdqn.studies.market import Market
 
 Schedule = Sequence[tuple[int, Agent]]  # the row of each agent's first decision
@@ -29,12 +29,23 @@ class Costs(NamedTuple):
     slippage: float
     interest: float
     risk_free: float | None = None  # what the invested money forgoes
+    surcharges: tuple[float, ...] = ()  # in a universe, each asset's half-spread beyond `slippage`, paid with its fee
 
     @classmethod
     def of(cls, settings: Settings, history: Prices, known: float = 0.0) -> "Costs":
         """The default slippage is half the spread that the bars before the test show, if more than is `known`."""
-        slippage = max(known, float(half_spreads(history).max())) if settings.slippage is None else settings.slippage
-        return cls(settings.cash, settings.fee, slippage, settings.interest, settings.risk_free)
+        slippage, surcharges = settings.slippage, np.zeros(0)
+        if slippage is None:
+            slippage, surcharges = split_spreads(history, by_asset=history.listing is not None)
+            slippage = max(slippage, known)
+        beyond = tuple(surcharges.tolist()) if surcharges.any() else ()
+        return cls(settings.cash, settings.fee, slippage, settings.interest, settings.risk_free, beyond)
+
+    def rules_of(self, agent: Agent) -> Rules:
+        return agent.rules(self.fee, self.slippage, self.surcharges)._replace(interest=self.interest)
+
+    def fees(self, assets: int) -> np.ndarray:
+        return self.fee + np.array(self.surcharges or np.zeros(assets))
 
 
 class Record(NamedTuple):
@@ -71,24 +82,25 @@ def new_cerebro(costs: Costs) -> bt.Cerebro:
 
 
 def through_backtrader(market: Market, schedule: Schedule, costs: Costs) -> Record:
-    begin = max(0, min(row - agent.warm_up() for row, agent in schedule))
-    traded = market.prices.bars[begin::-1, VOLUME] > 0
-    begin -= int(traded.argmax(axis=0).max())  # back to a bar that shows the strategy that there are volumes
+    first, prices, cerebro = schedule[0][0], market.prices, new_cerebro(costs)
+    begin, own = max(0, min(row - agent.warm_up() for row, agent in schedule)), prices.status == LISTED
+    # A feed starts on a bar that shows the strategy its last price, and that there are volumes.
+    begins = begin - np.maximum(own[begin::-1].argmax(axis=0), (prices.bars[begin::-1, VOLUME] > 0).argmax(axis=0))
+    begins = np.full_like(begins, begins.min()) if prices.listing is None else begins
+    for asset, (name, fee) in enumerate(zip(market.names, costs.fees(len(market.names)).tolist(), strict=True)):
+        if own[begin:, asset].any():
+            rows = begins[asset] + np.flatnonzero(own[begins[asset] :, asset])
+            cerebro.adddata(make_feed(market.frames[name].take(rows), name)).p.ticks = False
+            cerebro.broker.setcommission(commission=fee, interest=costs.interest, name=name)
     # Just after the bar before, since Backtrader rounds times.
     starts = {market.index[row - 1] + pd.Timedelta(milliseconds=1): agent for row, agent in schedule}
-    market, first = market[begin:], schedule[0][0] - begin
-    cerebro = new_cerebro(costs)
-    for name, bars in market.frames.items():
-        feed = cerebro.adddata(make_feed(bars[[*FIELDS, *market.columns]], name))
-        feed.p.ticks = False
     cerebro.addstrategy(_Quiet, agent=starts, in_sample=True)
     cerebro.addanalyzer(analyzers.Ledger)
-    ledger = cerebro.run()[0].analyzers[0].get_analysis()
-    times = market.index[ledger["equity"].index.get_indexer(ledger["fills"]["time"])]
-    equity, positions = (ledger[part].set_axis(market.index).iloc[first:] for part in ("equity", "positions"))
-    return Record(
-        equity, positions, ledger["fills"].assign(time=times), ledger["refused"], market.closes.iloc[first:], costs
-    )
+    ledger, index = cerebro.run()[0].analyzers[0].get_analysis(), market.index[first:]
+    equity, positions = (ledger[part].iloc[-len(index) :] for part in ("equity", "positions"))
+    fills = ledger["fills"].assign(time=index[equity.index.get_indexer(ledger["fills"]["time"])])
+    positions = positions.set_axis(index).reindex(columns=list(market.names), fill_value=0.0)
+    return Record(equity.set_axis(index), positions, fills, ledger["refused"], market.closes.iloc[first:], costs)
 
 
 def through_simulator(market: Market, schedule: Schedule, costs: Costs, delay: int = 0) -> Record:
@@ -96,9 +108,10 @@ def through_simulator(market: Market, schedule: Schedule, costs: Costs, delay: i
     account = new_accounts(1, len(market.names), costs.cash)
     rollouts = [Rollout(account[:, None][:, :0], np.empty((1, 0)), np.empty((1, 0)), np.empty((0, 4)))]
     for (begin, agent), end in zip(schedule, [*(row for row, _ in schedule[1:]), len(market) - 1], strict=True):
-        simulator = Simulator(agent.rules(costs.fee, costs.slippage)._replace(interest=costs.interest), market.prices)
-        for start in range(max(begin, agent.warm_up() + delay), end, BLOCK):
-            actions = np.full((1, min(BLOCK, end - start)), FALLBACK if agent.holds else GREEDY)
+        agent = agent.on(market.names)
+        simulator = Simulator(costs.rules_of(agent), market.prices)
+        for start in range(max(begin, agent.warm_up() + delay), end, agent.block):
+            actions = np.full((1, min(agent.block, end - start)), FALLBACK if agent.holds else GREEDY)
             inputs = agent.inputs(market.prices[start - agent.warm_up() - delay : start + actions.size - delay])
             inputs.first = start
             with one_thread():
@@ -106,10 +119,22 @@ def through_simulator(market: Market, schedule: Schedule, costs: Costs, delay: i
     return _record(market, Rollout.joined(rollouts), account, costs)
 
 
-def follow(market: Market, rules: Rules, actions: np.ndarray, costs: Costs) -> Record:
-    """Take an action at each close but the last, in the simulator."""
-    account = new_accounts(1, len(market.names), costs.cash)
-    rollout = Simulator(rules, market.prices).rollout(np.array([0]), account, actions[None], log=True)
+def benchmark_of(market: Market, costs: Costs, price_limit: float | None) -> pd.Series:
+    """From the market's first bar: buy-and-hold, or a universe's equal weights."""
+    if market.present is None:
+        return analyzers.buy_and_hold(market.frames, cash=costs.cash, fee=costs.fee, slippage=costs.slippage)
+    paid: dict[str, Any] = {
+        "fees": costs.fees(len(market.names)),
+        "slippage": costs.slippage,
+        "price_limit": price_limit,
+    }
+    return pd.Series(analyzers.equal_weights(market.prices, cash=costs.cash, **paid), market.index, name="benchmark")
+
+
+def follow(market: Market, rules: Rules, actions: np.ndarray, costs: Costs, values: np.ndarray | None = None) -> Record:
+    """Take an action at each of the last closes but one, in the simulator."""
+    account, first = new_accounts(1, len(market.names), costs.cash), np.array([len(market) - 1 - len(actions)])
+    rollout = Simulator(rules, market.prices).rollout(first, account, actions[None], values, log=True)
     return _record(market, rollout, account, costs)
 
 
@@ -122,7 +147,7 @@ def _record(market: Market, rollout: Rollout, last: np.ndarray, costs: Costs) ->
         "asset": pd.Index(market.names).take(asset.astype(int)),
         "size": size,
         "price": price,
-        "fee": np.abs(size) * price * costs.fee,
+        "fee": np.abs(size) * price * costs.fees(len(market.names))[asset.astype(int)],
     }
     equity = pd.Series(
         accounts[:, CASH] + (units * market.prices.close[-len(index) :]).sum(axis=1), index=index, name="equity"

@@ -7,7 +7,9 @@ import pandas as pd
 
 from btdqn.feeds.clock import time_name
 from btdqn.feeds.quality import oddities
-from btdqn.rl_core.market.prices import FIELDS
+from btdqn.rl_core.market.cross_section import channel_names
+from btdqn.rl_core.market.prices import DELISTED, FIELDS, LISTED
+from btdqn.rl_core.trading.tasks.catalogue import task_of
 from btdqn.settings import Settings
 from btdqn.studies.engines import Costs, Record, Schedule
 from btdqn.studies.market import Market
@@ -66,8 +68,12 @@ def remarks(market: Market, schedule: Schedule, record: Record) -> list[str]:
     floor = equity.cummax() * (1 - settings.max_drawdown) if settings.max_drawdown else 0
     if (stopped := equity <= floor).any():
         cause = "The account was ruined" if equity[stopped].iloc[0] <= 0 else "The drawdown limit was reached"
-        notes.append(f"{cause} on {time_name(stopped.idxmax())}, and trading stopped.")
-    if (shut := 1 - market.prices.tradable[-len(equity) :].mean()) >= 0.01:
+        pause = (
+            f" for {settings.drawdown_pause:,} bars" if settings.drawdown_pause and equity[stopped].iloc[0] > 0 else ""
+        )
+        notes.append(f"{cause} on {time_name(stopped.idxmax())}, and trading stopped{pause}.")
+    rows = slice(-len(equity), None)
+    if (shut := 1 - market.prices.tradable[rows].sum() / (market.prices.status[rows] == LISTED).sum()) >= 0.01:
         notes.append(f"{shut:.0%} of the bars have no volume. Nothing fills on those, and orders for them lapse.")
     closes = market.prices.close[-len(equity) :]
     if held == len(schedule) and equity.iloc[-1] > 0 and not schedule[-1][1].task.spread:
@@ -84,17 +90,39 @@ def _why_not_all_in(settings: Settings, record: Record, closes: np.ndarray) -> s
     """The causes that apply to an agent that only held, as a clause."""
     cash = record.equity.iloc[-1] - record.positions.to_numpy()[-1] @ closes[-1]
     paid = record.fills.groupby("asset")["price"].last()
+    universe = task_of(settings).universe
     causes = {
         f"max_position is {settings.max_position:g}": settings.max_position < 1,
         f"it buys whole lots of {settings.lot:g}": settings.lot * paid.sum() > cash / 2,
-        "its limits forced sales": (record.fills["size"] < 0).any(),
-        "not every asset could be bought": not record.positions.iloc[-1].all(),
+        f"max_weight is {settings.max_weight}": settings.max_weight,
+        f"target_volatility is {settings.target_volatility}": settings.target_volatility,
+        "its limits forced sales": (record.fills["size"] < 0).any() and not universe,
+        "not every asset could be bought": not record.positions.iloc[-1].all() and not universe,
+        "it reinvests a sale only when a month begins": universe and (record.fills["size"] < 0).any(),
     }
     found = [cause for cause, applies in causes.items() if applies]
     return f", as {' and '.join(found or ['its order was sized before the open'])}"
 
 
+def of_universe(market: Market, schedule: Schedule, record: Record) -> dict[str, Any]:
+    held, agent = record.positions.to_numpy() != 0, schedule[-1][1]
+    votes = np.mean(agent.selected or [[True]], axis=0)
+    return {
+        "delisted": int((held & (market.prices.status[-len(held) :] == DELISTED)).any(axis=0).sum()),
+        "mean_holdings": float(held[1:].sum(axis=1).mean()) if len(held) > 1 else 0.0,
+        "inputs_kept": np.array(names := channel_names(agent.settings))[
+            np.broadcast_to(votes, len(names)) >= 0.5
+        ].tolist(),
+    }
+
+
 def spread_notes(settings: Settings, costs: Costs) -> list[str]:
+    if wide := int(np.count_nonzero(costs.surcharges)):
+        widest = 2 * (costs.slippage + max(costs.surcharges))
+        return [
+            f"The bars of {wide:,} asset{'s' * (wide > 1)} show a spread, of up to {widest:.3%}. Each fill pays half "
+            "of its asset's, counted with the fees. Give --slippage (slippage=) to use your own figure."
+        ]
     if settings.slippage is not None or not costs.slippage:
         return []
     return [

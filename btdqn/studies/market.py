@@ -1,6 +1,7 @@
 """The user's data, read and aligned, in the forms that the other layers take."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,8 +12,12 @@ import pandas as pd
 
 from btdqn.errors import DataError, SettingsError
 from btdqn.feeds import align, as_market, bar_size
+from btdqn.feeds.alignment import unite
+from btdqn.rl_core.defaults import with_task
 from btdqn.rl_core.market.assets import match_assets, same_asset
-from btdqn.rl_core.market.prices import Prices
+from btdqn.rl_core.market.prices import DELISTED, HALTED, UNLISTED, Prices, listing_of
+from btdqn.rl_core.trading.tasks.catalogue import task_of
+from btdqn.settings import Settings
 
 Data = Union[pd.DataFrame, pd.Series, str, os.PathLike[str], Mapping[str, Any], Sequence[Any], "Market"]
 
@@ -22,14 +27,20 @@ class Market:
     frames: dict[str, pd.DataFrame]  # on one index
     columns: tuple[str, ...]  # the user's own
     notes: tuple[str, ...]  # what reading and aligning did that the user should know
+    present: np.ndarray | None = None  # (bars, assets): in a universe, which bars are an asset's own
+    eligible: str | None = None  # the column that says which of its assets may be bought
 
     @classmethod
-    def of(cls, data: Data, columns: Sequence[str] = (), assets: Sequence[str] | None = None) -> "Market":
-        """Given an agent's `assets`, only the frames that stand for them, in their order."""
+    def of(cls, data: Data, settings: Settings | None = None, assets: Sequence[str] | None = None) -> "Market":
+        """Given an agent's `assets`, only the frames that stand for them, in their order; of a universe, all."""
         if isinstance(data, Market):
             return data
-        unused: list[str] = []
-        frames = {str(name): bars for name, bars in as_market(data, columns=columns).items()}
+        settings, unused = settings or Settings(), []
+        frames = {str(name): bars for name, bars in as_market(data, columns=settings.data_columns).items()}
+        if task_of(with_task(settings, len(assets or frames))).universe:
+            with_task(settings, len(frames))  # refuses too many
+            united, present = unite(frames)
+            return cls(united, settings.columns, (_summary(frames, present),), present, settings.eligible)
         if assets is not None:
             names = list(frames)
             chosen = [names[index] for index in match_assets(assets, names)]
@@ -53,13 +64,14 @@ class Market:
         if unused:
             notes.append(f"Assets that the agent does not trade were left out: {', '.join(unused)[:200]}.")
         frames, cuts = align(frames)
-        return cls(frames, tuple(columns), (*notes, *cuts))
+        return cls(frames, settings.columns, (*notes, *cuts))
 
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, rows: slice) -> Self:
-        return replace(self, frames={name: bars.iloc[rows] for name, bars in self.frames.items()})
+        frames = {name: bars.iloc[rows] for name, bars in self.frames.items()}
+        return replace(self, frames=frames, present=None if self.present is None else self.present[rows])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -92,7 +104,11 @@ class Market:
 
     @cached_property
     def prices(self) -> Prices:
-        return Prices.stack(self.times, self.frames, self.columns)
+        prices = Prices.stack(self.times, self.frames, self.columns)
+        if self.present is None:
+            return prices
+        flags = np.column_stack([bars[self.eligible] > 0 for bars in self.frames.values()]) if self.eligible else None
+        return replace(prices, listing=listing_of(self.present), eligible=flags)
 
     @property
     def closes(self) -> pd.DataFrame:
@@ -109,3 +125,19 @@ class Market:
             return int(self.index.get_slice_bound(bound, "right" if end else "left"))
         except (ValueError, TypeError, KeyError) as error:
             raise SettingsError(f"{time!r} is not a date. Write it like 2021-03-31.") from error
+
+
+def _summary(frames: Mapping[str, pd.DataFrame], present: np.ndarray) -> str:
+    """One note on a universe. Assets' own notes that differ only in their names and figures are told once."""
+    status = listing_of(present)
+    kinds: dict[str, list[str]] = {}
+    for name, bars in frames.items():
+        for note in bars.attrs.get("notes", ()):
+            kinds.setdefault(re.sub(r"[\d,.:-]+", "", note.replace(name, "")), []).append(
+                note if note.startswith("Assets") else f"{name}: {note}"
+            )
+    counts = {"start late": UNLISTED, "end early": DELISTED, "lack bars in between": HALTED}
+    ragged = [f"{n:,} {what}" for what, kind in counts.items() if (n := (status == kind).any(axis=0).sum())]
+    told = [own[0] + f" The like holds for {len(own) - 1:,} more." * (len(own) > 1) for own in kinds.values()]
+    size = f"The universe has {len(frames):,} asset{'s' * (len(frames) > 1)} on {len(present):,} bars"
+    return " ".join([f"{size}{': ' * bool(ragged)}{', '.join(ragged)}.", *told])

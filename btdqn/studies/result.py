@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from btdqn import analyzers
+from btdqn.rl_core.market.assets import listed
 from btdqn.rl_core.trading.tasks.catalogue import TASKS
 
 if TYPE_CHECKING:
@@ -43,6 +44,21 @@ class Result:
     @cached_property
     def closes(self) -> pd.DataFrame:
         return pd.DataFrame({name: bars["close"] for name, bars in self.bars.items()})
+
+    @cached_property
+    def weights(self) -> pd.DataFrame:
+        """Each asset's signed share of the equity at each close."""
+        return (self.positions * self.closes).div(self.equity.where(self.equity > 0), axis=0).fillna(0.0)
+
+    @cached_property
+    def contributions(self) -> pd.Series:
+        """What each asset added to the total return, after its fees and interest."""
+        fills = self.fills
+        paid = (fills["size"] * fills["price"] + fills["fee"]).groupby(fills["asset"]).sum()
+        worth = self.positions.iloc[-1] * self.closes.iloc[-1] - self.interest.sum().reindex(
+            self.closes.columns, fill_value=0
+        )
+        return (worth.sub(paid, fill_value=0.0)[self.closes.columns] / self.equity.iloc[0]).rename("contribution")
 
     @cached_property
     def interest(self) -> pd.DataFrame:
@@ -103,7 +119,7 @@ class Result:
     @cached_property
     def summary(self) -> dict[str, Any]:
         cash = self._compared(self.returns * 0) if TASKS[self.facts["task"]].spread else None
-        figures = {
+        figures: dict[str, Any] = {
             "verdict": self.verdict and self.verdict.as_dict(),
             "verdict_against_cash": cash and cash.as_dict(),
             "agent": self.figures(),
@@ -111,17 +127,28 @@ class Result:
             | self._entry_costs(),
             "trades": analyzers.trade_statistics(self.trades, self.positions),
         }
+        if TASKS[self.facts["task"]].universe:
+            figures |= {"information_ratio": self._information_ratio(), "contributions": self.contributions.to_dict()}
         return {"verdict": None} | self.facts | figures | self.later()  # the verdict comes first
+
+    def _information_ratio(self) -> float | None:
+        """The yearly return above the benchmark's, over the deviation of that lead."""
+        lead = self.returns - self.benchmark_returns
+        if not lead.std() > 1e-12:
+            return None
+        return float(lead.mean() / lead.std() * analyzers.periods_per_year(self.equity.index) ** 0.5)
 
     def _entry_costs(self) -> dict[str, float | None]:
         costs = self.facts["costs"]
-        return {"fees": costs["cash"] * costs["fee"] / (1 + costs["fee"]), "turnover": None, "interest": 0.0}
+        # A universe's benchmark trades again whenever the set changes.
+        entry = None if TASKS[self.facts["task"]].universe else costs["cash"] * costs["fee"] / (1 + costs["fee"])
+        return {"fees": entry, "turnover": None, "interest": 0.0}
 
     def __repr__(self) -> str:
         facts, ends = self.facts, (self.equity, self.benchmark)
         gain, other = (curve.iloc[-1] / curve.iloc[0] - 1 for curve in ends)
         return (
-            f"<Result: {facts['task']} of {', '.join(facts['assets'])}, {facts['start']} to {facts['end']}, "
+            f"<Result: {facts['task']} of {listed(facts['assets'])}, {facts['start']} to {facts['end']}, "
             f"{facts['sample']}; {gain:+.1%} against buy-and-hold's {other:+.1%}>"
         )
 

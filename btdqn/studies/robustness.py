@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from btdqn import analyzers
+from btdqn.rl_core.dqn.allocator import with_states
 from btdqn.rl_core.market.features import chosen
-from btdqn.rl_core.trading.rules import FALLBACK, FLAT
+from btdqn.rl_core.trading.rules import FALLBACK, FLAT, TABULATED
 from btdqn.rl_core.trading.tasks.catalogue import choosing_among
-from btdqn.strategies.baselines import rules_for
+from btdqn.strategies.baselines import UNIVERSE_RULES, rules_for
 from btdqn.studies import findings
 from btdqn.studies.audit.review import WITHHELD
-from btdqn.studies.engines import Costs, Record, Schedule, follow, through_simulator
+from btdqn.studies.engines import Costs, Record, Schedule, benchmark_of, follow, through_simulator
 from btdqn.studies.market import Market
 from btdqn.studies.result import UNSEEN, Result
 from btdqn.studies.workers import Workers
@@ -26,18 +27,21 @@ BINS, MOST_INPUTS, MOST_BARS = 9, 12, 50_000
 def robustness_checks(market: Market, schedule: Schedule, costs: Costs, result: Result, pool: Workers) -> dict:
     """More runs, in the simulator, as facts for the summary."""
     shared, first, settings = pool.share(market), schedule[0][0], schedule[-1][1].settings
-    holdings = {name: rule(market.closes, settings)[first:] for name, rule in rules_for(settings).items()}
-    if len(result.fills) > len(market.names):
-        holdings["random, at the agent's turnover"] = _at_random(market, schedule, result)
-    baselines = {name: _follow(market, schedule, costs, held) for name, held in holdings.items()}
     fees = sorted({*FEES, costs.fee, 2 * costs.fee})
     jobs = [partial(_rerun, shared, schedule, costs._replace(fee=fee)) for fee in fees]
     late, *curve = pool.run([partial(_rerun, shared, schedule, costs, delay=1), *jobs])
+    scored = market[first:]
     for fee, row in zip(fees, curve, strict=True):
-        held = analyzers.buy_and_hold(result.bars, cash=costs.cash, fee=fee, slippage=costs.slippage)
+        held = benchmark_of(scored, costs._replace(fee=fee), settings.price_limit)
         row |= {"fee": fee, "benchmark_return": float(held.iloc[-1] / costs.cash - 1)}
-    facts: dict[str, Any] = {"delay": late, "fee_curve": curve, "behaviour": _behaviour(market, schedule, costs)}
-    facts["baselines"] = baselines | {"buy-and-hold": _follow(market, schedule, costs, None)}
+    facts: dict[str, Any] = {"delay": late, "fee_curve": curve}
+    if schedule[-1][1].task.universe:
+        facts["baselines"] = _universe_baselines(market, schedule, costs)
+    else:
+        facts |= {
+            "baselines": _baselines(market, schedule, costs, result),
+            "behaviour": _behaviour(market, schedule, costs),
+        }
     if result.facts["sample"] != UNSEEN:
         return facts
     facts["break_even_fee"] = break_even(curve, against_cash=schedule[-1][1].task.spread)
@@ -51,6 +55,33 @@ def robustness_checks(market: Market, schedule: Schedule, costs: Costs, result: 
 
 def _rerun(market: Market, schedule: Schedule, costs: Costs, delay: int = 0) -> dict[str, Any]:
     return findings.figures(through_simulator(market, schedule, costs, delay))
+
+
+def _baselines(market: Market, schedule: Schedule, costs: Costs, result: Result) -> dict[str, Any]:
+    first, settings = schedule[0][0], schedule[-1][1].settings
+    holdings: dict[str, Any] = {
+        name: rule(market.closes, settings)[first:] for name, rule in rules_for(settings).items()
+    }
+    if len(result.fills) > len(market.names):
+        holdings["random, at the agent's turnover"] = _at_random(market, schedule, result)
+    return {name: _follow(market, schedule, costs, held) for name, held in (holdings | {"buy-and-hold": None}).items()}
+
+
+def _universe_baselines(market: Market, schedule: Schedule, costs: Costs) -> dict[str, Any]:
+    """Under the agent's own limits."""
+    first, prices, found = schedule[0][0], market.prices, {}
+    rules, actions = costs.rules_of(schedule[0][1].on(market.names)), np.full(len(market) - 1 - first, TABULATED)
+    for name, rule in UNIVERSE_RULES.items():
+        scores = (
+            np.nan_to_num(rule(market.closes, prices.members).to_numpy(), posinf=0)[first:-1] * prices.members[first:-1]
+        )
+        signals = with_states(
+            prices[first - 1 : -1], scores / np.maximum(scores.sum(axis=1, keepdims=True), 1e-300), scores
+        )
+        signals[1:][signals[1:, -1] == 0, : len(market.names)] = np.nan  # within a month, keep what is held
+        found[name] = findings.figures(follow(market, rules, actions, costs, signals[None]))
+    linear = [(row, agent.linear()) for row, agent in schedule]
+    return found | {"ridge regression, same inputs and rule": _rerun(market, linear, costs)}
 
 
 def _follow(market: Market, schedule: Schedule, costs: Costs, holdings: np.ndarray | None) -> dict[str, Any]:

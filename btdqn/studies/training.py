@@ -4,6 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from btdqn import analyzers
 from btdqn.errors import DataError, SettingsError
 from btdqn.feeds.synthetic import HOUR, Process, is_synthetic
@@ -12,9 +14,10 @@ from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.defaults import with_network
 from btdqn.rl_core.environment import TradingEnv
 from btdqn.rl_core.market.landmarks import landmarks_of
-from btdqn.rl_core.price_paths import DRAWN_BARS
+from btdqn.rl_core.pooled_training import PooledTraining
+from btdqn.rl_core.price_paths import DRAWN_BARS, MOST_DRAWN
 from btdqn.rl_core.trading.tasks.catalogue import task_of
-from btdqn.rl_core.training import Interrupted, Training
+from btdqn.rl_core.training import BaseTraining, Interrupted, Training
 from btdqn.settings import Settings
 from btdqn.strategies.schedule import AgentLike, as_agent
 from btdqn.studies.market import Data, Market
@@ -43,13 +46,13 @@ def train(
     """
     earlier = None if resume is None else as_agent(resume)
     chosen = (earlier.settings if earlier else Settings()).updated(preset, **settings)
-    return train_with(synthetic_source(data) or Market.of(data, chosen.columns), chosen, earlier, progress)
+    return train_with(synthetic_source(data) or Market.of(data, chosen), chosen, earlier, progress)
 
 
 def make_env(data: Data, *, preset: str | None = None, **settings: Any) -> TradingEnv:
     """The environment in which `train` would learn from the same arguments. Scalers are fitted on all of `data`."""
     chosen = Settings().updated(preset, **settings)
-    source = synthetic_source(data) or Market.of(data, chosen.columns)
+    source = synthetic_source(data) or Market.of(data, chosen)
     chosen = with_network(chosen, *size_of(source, chosen))
     return TradingEnv(source.prices if isinstance(source, Market) else source, chosen)
 
@@ -63,7 +66,7 @@ def synthetic_source(data: object) -> Process | None:
 def size_of(source: Market | Process, settings: Settings) -> tuple[int, int, float]:
     """Assets, bars and seconds a bar."""
     if isinstance(source, Process):
-        if settings.columns:
+        if settings.data_columns:
             raise SettingsError("A made-up market has no columns of your own. Train on a file, or leave columns out.")
         return len(source.names), DRAWN_BARS, HOUR.total_seconds()
     if len(source) < 2:
@@ -76,12 +79,15 @@ def train_with(
 ) -> Agent:
     assets, bars, seconds = size_of(source, settings)
     settings = with_network(_continuing(earlier, settings, assets) if earlier else settings, assets, bars, seconds)
-    known = earlier.landmarks if earlier else ()
+    known, universe = earlier.landmarks if earlier else (), task_of(settings).universe
+    kind: Any = PooledTraining if universe else Training
     if isinstance(source, Process):
-        training = Training(source, settings, bar_seconds=seconds, synthetic=True, earlier=earlier)
-        return _run(training, progress, landmarks=known)
-    training = Training(source.prices, settings, bar_seconds=seconds, synthetic=source.synthetic, earlier=earlier)
-    facts: dict[str, Any] = {"notes": list(source.notes)}
+        drawn = source(np.random.default_rng(settings.seed), 1, min(bars, MOST_DRAWN // assets)) if universe else source
+        return _run(
+            kind(drawn, settings, bar_seconds=seconds, synthetic=True, earlier=earlier), progress, landmarks=known
+        )
+    training = kind(source.prices, settings, bar_seconds=seconds, synthetic=source.synthetic, earlier=earlier)
+    facts = training.facts | {"notes": list(source.notes)}
     if task_of(settings).spread:
         closes = (source.frames[name]["close"] for name in training.prices.names)
         with suppress(DataError):  # a pair with no spread to test
@@ -89,7 +95,7 @@ def train_with(
     return _run(training, progress, facts=facts, landmarks=(*known, *landmarks_of(source.prices)))
 
 
-def _run(training: Training, progress: Progress | None, **about: Any) -> Agent:
+def _run(training: BaseTraining, progress: Progress | None, **about: Any) -> Agent:
     try:
         return replace(training.run(progress), **about)
     except Interrupted as stop:
@@ -99,13 +105,14 @@ def _run(training: Training, progress: Progress | None, **about: Any) -> Agent:
 
 def _continuing(earlier: Agent, settings: Settings, assets: int) -> Settings:
     """The settings with what the earlier agent's network fixes; a change to any of that is refused."""
-    if assets != len(earlier.assets):
+    if assets != len(earlier.assets) and not earlier.task.universe:
         raise DataError(f"The agent to resume trades {len(earlier.assets)} assets, and the data has {assets}.")
     own = earlier.settings
     settings = settings.updated(**{name: getattr(own, name) for name in BUILT_IN if getattr(settings, name) is None})
     settings = with_network(settings, assets, DRAWN_BARS, earlier.bar_seconds)
     changed = [name for name in BUILT_IN if getattr(settings, name) != getattr(own, name)]
-    changed += [name for name in LIMITS if bool(getattr(settings, name)) != bool(getattr(own, name))]
+    limits = () if earlier.task.universe else LIMITS
+    changed += [name for name in limits if bool(getattr(settings, name)) != bool(getattr(own, name))]
     if changed:
         was = ", ".join(f"{name}={getattr(own, name)}" for name in changed)
         raise SettingsError(f"The agent to resume was built with {was}, which cannot change. Train a new one.")

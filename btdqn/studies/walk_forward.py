@@ -12,7 +12,7 @@ from btdqn.analyzers.samples import check_count
 from btdqn.errors import DataError, SettingsError
 from btdqn.progress import Stages
 from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.defaults import fewest_bars, with_network
+from btdqn.rl_core.defaults import fewest_bars, with_network, with_task
 from btdqn.settings import Settings
 from btdqn.studies import findings
 from btdqn.studies.backtesting import check_counts, judge, prepare
@@ -83,7 +83,7 @@ def walk_forward(
     """
     folding, settings = split_options(preset, options)
     check_counts(seeds=seeds, trials=trials)
-    market, pool = Market.of(data, settings.columns), Workers.of(workers)
+    market, pool = Market.of(data, settings), Workers.of(workers)
     spans, shared = folding.spans(market, settings), pool.share(market)
     runs = [settings.updated(seed=settings.seed + offset) for offset in range(seeds)]
 
@@ -138,8 +138,9 @@ def run(data: Data, *, train_on: "Data | None" = None, **options: Any) -> Result
     settings = Settings().updated(preset, **options)
     check_counts(seeds=seeds, trials=trials)
     training_data = data if train_on is None else train_on
-    source = synthetic_source(training_data) or Market.of(training_data, settings.columns)
-    market = Market.of(data, settings.columns, source.names)
+    source = synthetic_source(training_data) or Market.of(training_data, settings)
+    settings = with_task(settings, len(source.names))
+    market = Market.of(data, settings, source.names)
     shared = pool.share(source)
     jobs = [partial(train_with, shared, settings.updated(seed=settings.seed + offset)) for offset in range(seeds)]
     agents = pool.run(jobs, progress and partial(progress, "Training"))

@@ -54,7 +54,7 @@ class BaseSpec(Strict):
         return self.name or "-".join(PurePosixPath(name).stem[:20] for name in self.data[:3])
 
     def read(self, space: Workspace, settings: Settings) -> Any:
-        return btdqn.read_market(*self.files(space), columns=settings.columns, **self.reading.given())
+        return btdqn.read_market(*self.files(space), columns=settings.data_columns, **self.reading.given())
 
     def deliver(self, result: Result, out: Path, words: list[str], options: dict[str, Any]) -> dict[str, Any]:
         """Save a run, with the command that makes it again from the app's folder."""

@@ -9,14 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from btdqn.errors import StorageError
+from btdqn.feeds.files.formats import SUFFIXES as PRICE_FILES
 from btdqn.outputs import SUMMARY
 from btdqn.reports.report import verdict_in_brief
 from btdqn.storage import expanded
 
-PRICE_FILES = (
-    *(".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".feather", ".arrow", ".xlsx", ".xlsm"),
-    *(".zip", ".gz", ".bz2", ".xz"),
-)
 AGENT_FILES = (".safetensors",)
 DEEPEST, MOST_FOLDERS = 3, 2000  # that a listing looks through
 LONGEST_NAME = 200  # bytes

@@ -8,7 +8,8 @@ from btdqn.rl_core.defaults import with_network
 from btdqn.rl_core.dqn.network import duel
 from btdqn.rl_core.dqn.replay import PrioritizedReplay, Replay
 from btdqn.rl_core.trading.account import new_accounts
-from btdqn.rl_core.trading.simulator import NO_ACTION, Rollout
+from btdqn.rl_core.trading.rules import NO_ACTION
+from btdqn.rl_core.trading.simulator import Rollout
 from btdqn.rl_core.training import Training
 from btdqn.settings import Settings
 from btdqn.studies.market import Market

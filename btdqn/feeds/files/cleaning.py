@@ -1,6 +1,6 @@
 """One asset's numbers and times as clean bars: in order, once each, adjusted and checked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,25 @@ from btdqn.feeds.vocabulary import COLUMNS, PRICES
 
 WALL, UTC, _ROW = "<wall clock>", "<utc>", "<row>"
 Blame = Callable[[pd.DataFrame, int, str], DataError]
+
+
+class NoBars(DataError):
+    """An asset has none in the period that was asked for."""
+
+
+def those_with_bars(readers: Iterable[Callable[[], list[pd.DataFrame]]]) -> list[pd.DataFrame]:
+    """The assets of one table, folder or mapping. Those not listed in the period are left out, with a note."""
+    frames, absent = [], []
+    for read in readers:
+        try:
+            frames += read()
+        except NoBars as error:
+            absent.append(error)
+    if absent and not frames:
+        raise absent[0]
+    if absent:
+        frames[0].attrs["notes"] += (f"Assets without a bar in this period were left out: {len(absent):,}.",)
+    return frames
 
 
 def tidy(frame: pd.DataFrame, name: str, table: Table, options: Options) -> pd.DataFrame:
@@ -35,7 +54,8 @@ def tidy(frame: pd.DataFrame, name: str, table: Table, options: Options) -> pd.D
         frame = frame if first is None else frame[frame.index >= first]
         frame = frame if stop is None else frame[frame.index < stop]
         if frame.empty:
-            raise table.error(f"{name} has no bars between --start and --end (start=, end=). It runs from {held}.")
+            problem = f"{name} has no bars between --start and --end (start=, end=). It runs from {held}."
+            raise NoBars(table.error(problem))
     frame, repeats = _without_repeats(frame, table, blame)
     if repeats:
         notes.append(f"Exact repeats of a bar were left out: {repeats:,}.")
@@ -48,6 +68,10 @@ def tidy(frame: pd.DataFrame, name: str, table: Table, options: Options) -> pd.D
 
 def _without_empty(frame: pd.DataFrame, name: str, table: Table, notes: list[str]) -> pd.DataFrame:
     """In a table of several assets, leave out the rows that only the others have."""
+    if "close" in frame and not any(
+        np.isnan(frame[field].to_numpy()).any() for field in (*PRICES, "adjusted") if field in frame
+    ):
+        return frame
     present = frame.filter([*PRICES, "adjusted"]).notna()
     used = present.any(axis=1) | (frame.get("volume", 0) > 0)
     if not present["close" if "close" in frame and "adjusted" not in frame else present.columns].any(axis=None):

@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 import re
 import zipfile
 import zlib
@@ -17,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 
 from btdqn.errors import DataError, SettingsError
-from btdqn.feeds.files.cells import MAX_BYTES, Table, check_size, from_frame
+from btdqn.feeds.files.cells import MAX_BYTES, Table, check_assets, check_size, from_frame
 from btdqn.feeds.files.delimited import read_text
 from btdqn.feeds.files.header import TOP_ROWS, find_header
 from btdqn.feeds.files.nested import find_frames
@@ -30,6 +31,17 @@ _DAMAGE = (
     *(OSError, EOFError, ValueError, TypeError, KeyError, AttributeError, OverflowError, RuntimeError),
     *(csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException),
 )
+
+
+def price_files(path: Path) -> list[Path]:
+    """A file, or those in a folder that are named like price files."""
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        return [path]
+    files = sorted(file for file in path.glob("[!.~]*") if file.suffix.lower() in SUFFIXES and file.is_file())
+    if not files:
+        raise DataError(f"The folder {path} has no price files. Their names end in one of {', '.join(SUFFIXES)}.")
+    check_assets(str(path), len(files))
+    return files
 
 
 def read_file(path: Path, encoding: str) -> list[Table]:
@@ -149,3 +161,4 @@ _FORMATS = {
     **dict.fromkeys([".parquet", ".pq", ".feather", ".arrow"], _arrow),
     **dict.fromkeys([".xlsx", ".xlsm"], _sheets),
 }
+SUFFIXES = (".csv", ".tsv", ".txt", *_FORMATS, ".zip", *_PACKINGS)

@@ -1,6 +1,7 @@
 """From a table of cells to each asset's bars."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from btdqn.feeds.clock import DAY, MONTH, parse_interval, size_name
 from btdqn.feeds.files import layout
 from btdqn.feeds.files.cells import NAMES_HINT, Table, check_assets
-from btdqn.feeds.files.cleaning import UTC, WALL, tidy
+from btdqn.feeds.files.cleaning import UTC, WALL, those_with_bars, tidy
 from btdqn.feeds.files.dates import read_times
 from btdqn.feeds.files.numbers import read_numbers
 from btdqn.feeds.options import Options
@@ -60,16 +61,18 @@ def read_table(table: Table, options: Options) -> list[pd.DataFrame]:
         if not parts:
             raise table.error(f"--ticker (tickers=) names none of its assets: {', '.join(held)[:200]}.")
     check_assets(table.origin, len(parts))
-    market = []
-    for name, fields, chosen, rows in parts:
+
+    def read(name: str, fields: dict, chosen: dict, rows: slice | np.ndarray) -> list[pd.DataFrame]:
         values = numbers.iloc[rows]
         found = {field: _first_filled(values, columns, field) for field, columns in fields.items() if columns}
         frame = pd.DataFrame({**found, **{key: values[n] for key, n in chosen.items()}, **times.iloc[rows]}, copy=False)
-        market.append(bars := tidy(frame, name, table, options))
+        bars = tidy(frame, name, table, options)
         bars.attrs["layout"] = _describe(table, stamps, {field: column.name for field, column in found.items()})
         if guessed:
             _check_open_is_first(bars, table)
-    return market
+        return [bars]
+
+    return those_with_bars(partial(read, *part) for part in parts)
 
 
 def _own_columns(table: Table, name: str) -> list[int]:

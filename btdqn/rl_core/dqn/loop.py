@@ -11,9 +11,10 @@ from btdqn.rl_core.dqn.replay import PrioritizedReplay, Replay
 from btdqn.rl_core.dqn.transitions import Transitions
 from btdqn.rl_core.market.prices import OPEN
 from btdqn.rl_core.trading.account import CASH, new_accounts, units_of
-from btdqn.rl_core.trading.simulator import GREEDY, NO_ACTION
+from btdqn.rl_core.trading.rules import GREEDY, NO_ACTION
 
 EVALUATION_BARS = 1000
+EPISODE_FIGURES, EPOCH_FIGURES = ("reward", "profit", "loss", "epsilon"), ("episode", "agent", "benchmark")
 Record = dict[str, list[float]]
 
 
@@ -73,10 +74,9 @@ class Loop:
                 done = begun + count * (start + steps * update / updates) / length
                 losses.append(self.learn(done / total))
                 progress(int(done), total)
-        if not np.isfinite(losses).all():
-            raise SettingsError("Training diverged. Lower learning_rate, or scale the inputs with scaler=standard.")
+        check_losses(losses)
         loss = np.full(count, np.mean(losses or 0.0))
-        _append(self.episodes, reward=reward, profit=self._profit(accounts, reached), loss=loss, epsilon=epsilon)
+        append_to(self.episodes, reward=reward, profit=self._profit(accounts, reached), loss=loss, epsilon=epsilon)
         progress(begun + count, total)
 
     def _evaluate(self) -> None:
@@ -88,7 +88,7 @@ class Loop:
         self.policy.rollout(simulator, data.inputs, np.array([first]), accounts, np.full((1, stop - first), GREEDY))
         paid = self.prices.bars[first + 1, OPEN] * (1 + settings.fee) * (1 + simulator.rules.slippage)
         agent, benchmark = self._profit(accounts, np.array([stop])), np.mean(self.prices.close[stop] / paid) - 1
-        _append(self.epochs, episode=len(self.episodes["reward"]), agent=agent, benchmark=benchmark)
+        append_to(self.epochs, episode=len(self.episodes["reward"]), agent=agent, benchmark=benchmark)
 
     def _accounts(self, count: int) -> np.ndarray:
         return new_accounts(count, len(self.prices.names), self.settings.cash)
@@ -97,6 +97,11 @@ class Loop:
         return (accounts[:, CASH] + (units_of(accounts) * self.prices.close[rows]).sum(axis=1)) / self.settings.cash - 1
 
 
-def _append(record: Record, **values: object) -> None:
+def check_losses(losses: list[float]) -> None:
+    if not np.isfinite(losses).all():
+        raise SettingsError("Training diverged. Lower learning_rate, or scale the inputs with scaler=standard.")
+
+
+def append_to(record: Record, **values: object) -> None:
     for name, value in values.items():
         record[name] += np.atleast_1d(np.asarray(value, float)).tolist()

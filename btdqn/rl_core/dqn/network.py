@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from btdqn.errors import SettingsError
@@ -133,6 +134,15 @@ class Network(nn.Module):
         self.head = (CostHead if settings.head == "cost" else JointHead)(factory, rules, shape, self.encoder.width)
         per_bar = self.members * groups * self.encoder.width * shape[1] ** 0.5
         self.block = max(64, int(ACTIVATIONS_AT_ONCE / per_bar))  # bars to evaluate at once
+        self.selected: Tensor | None
+        self.register_buffer("selected", None, persistent=False)
+
+    def select(self, channels: ArrayLike | None) -> "Network":
+        """Show each member only its own `channels` (members, channels)."""
+        if channels is not None and not np.all(channels):
+            copies = 1 if self.shared else self.shape[0]
+            self.selected = torch.tensor(np.repeat(channels, copies, axis=0), dtype=torch.float32)[:, None, :, None]
+        return self
 
     def placed(self, device: torch.device | str, dtype: torch.dtype) -> "Network":
         self.kind = np.float64 if dtype is torch.float64 else np.float32
@@ -161,6 +171,8 @@ class Network(nn.Module):
         else:
             inputs = inputs.permute(1, 2, 0, 3).flatten(2) if groups > 1 else inputs
             inputs = inputs.expand(self.members, -1, -1, -1)
+        if self.selected is not None:
+            inputs = inputs * self.selected
         return self.head.forward(self.encoder.forward(inputs), inputs, volatility)
 
     def q(self, values: Tensor, accounts: Tensor) -> Tensor:

@@ -11,7 +11,8 @@ from btdqn.rl_core.dqn.network import Network
 from btdqn.rl_core.market.inputs import Inputs
 from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.trading.account import CASH, units_of
-from btdqn.rl_core.trading.simulator import GREEDY, LISTED, Rollout, Simulator
+from btdqn.rl_core.trading.rules import GREEDY, TABULATED
+from btdqn.rl_core.trading.simulator import Rollout, Simulator
 from btdqn.settings import Settings
 
 
@@ -136,7 +137,7 @@ class Policy:
         rules = simulator.rules
         if rules.slots == len(rules.weights) and rules.terms == 1 and actions.shape[1] > rules.slots:
             best = self._by_holding(values.reshape(bars.size, *values.shape[2:]), rules.slots, votes)
-            listed = np.where(actions == GREEDY, LISTED, actions)
+            listed = np.where(actions == GREEDY, TABULATED, actions)
             return simulator.rollout(rows, accounts, listed, best.reshape(*bars.shape, -1), floor=floor, log=log)
         rollouts = []
         for step, now in enumerate(bars.T.copy()):

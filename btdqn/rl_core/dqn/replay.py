@@ -3,7 +3,8 @@
 import numpy as np
 
 from btdqn.rl_core.jit import compiled
-from btdqn.rl_core.trading.simulator import NO_ACTION, Rollout
+from btdqn.rl_core.trading.rules import NO_ACTION
+from btdqn.rl_core.trading.simulator import Rollout
 
 GOLDEN = (5**0.5 - 1) / 2
 SMALLEST_ERROR = 1e-3  # so that every step can be drawn again

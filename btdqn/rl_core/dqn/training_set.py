@@ -19,6 +19,7 @@ class TrainingSet:
     inputs: Inputs
     paths: np.ndarray  # (paths, 2): the first row at which each can act, and the row after its last
     mask: np.ndarray  # (bars, members): who may learn from a bar
+    out_of_fold: np.ndarray  # (bars, members): who is judged on it
     unit: np.ndarray  # (bars,): the size of a typical log return around each bar
     half_life: float  # bars
 

@@ -7,7 +7,7 @@ from btdqn.rl_core.dqn.network import State
 from btdqn.rl_core.dqn.policy import Policy, account_inputs
 from btdqn.rl_core.dqn.replay import Replay
 from btdqn.rl_core.dqn.training_set import TrainingSet
-from btdqn.rl_core.trading.simulator import NO_ACTION
+from btdqn.rl_core.trading.rules import NO_ACTION
 
 # Where up to 243 actions mix at most six slots, a few of them teach the cost head as much as all would.
 SAMPLED_ACTIONS = 4
@@ -30,7 +30,7 @@ class Transitions:
         return np.tile(np.arange(len(rules.moves))[:, None], (len(places), 1, 1))
 
     def batch(self, rows: np.ndarray, accounts: np.ndarray, actions: np.ndarray) -> Batch:
-        data, gamma, tensor = self.data, self.settings.gamma, self.policy.network.tensor
+        data, gamma, tensor = self.data, self.settings.discount, self.policy.network.tensor
         after, rewards, discounts = data.simulator.branch(rows, accounts, actions, gamma, from_open=self.cost_head)
         steps, unit = (actions[:, 0] != NO_ACTION).sum(1), data.unit[rows]
         state, first = self._state(rows, accounts[:, None]), tensor(actions[:, :, :1]).long()

@@ -5,41 +5,65 @@ network, and weight decay has shrunk both. So their values are regressed on what
 forecast of the next return; the blend is that forecast times the horizon that earns the most from it after costs.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from btdqn.rl_core.dqn.policy import Blend, Policy
 from btdqn.rl_core.dqn.training_set import TrainingSet
-from btdqn.rl_core.evidence.drift import Drift
+from btdqn.rl_core.evidence.drift import posterior_drift
+from btdqn.rl_core.evidence.folds import FOLDS
 from btdqn.rl_core.trading.account import new_accounts, units_of
-from btdqn.rl_core.trading.simulator import GREEDY
+from btdqn.rl_core.trading.rules import GREEDY
 from btdqn.settings import Settings
 
 HORIZONS = (4.0, 16.0, 64.0, 256.0)  # bars: where the search starts
 PLANNING_SEGMENTS = 8
 
 
-def plain_blend(settings: Settings, data: TrainingSet) -> Blend:
-    """The mean of all members and linear models as they are, with the drift that they were spared."""
+def plain_blend(settings: Settings, data: TrainingSet, drift: np.ndarray) -> Blend:
+    """The mean of all networks and linear models as they are, with the drift that they were spared."""
     # Beyond the next bar, being in the better slot already is worth no more than the cost of moving there.
     cost_rate = data.simulator.rules.cost_rate / data.unit[data.segments].mean()
-    drift = Drift(data).posterior
-    later = np.clip(drift * settings.gamma / (1 - settings.gamma), -cost_rate, cost_rate)
+    later = np.clip(drift * settings.discount / (1 - settings.discount), -cost_rate, cost_rate)
     return Blend([0.5, 0.5], (drift + later).tolist())
 
 
-def calibrated_blend(policy: Policy, data: TrainingSet) -> Blend:
-    rows, rules = data.segments.ravel(), data.simulator.rules
-    models = policy.model_values(data.inputs, rows - data.inputs.first, ~data.mask[rows])
-    unit, drift = data.unit[rows, None], Drift(data).posterior
-    fresh = new_accounts(1, rules.weights.shape[1], policy.settings.cash)
-    usable = np.flatnonzero(data.simulator.afterstates(rows[:1], fresh)[0, :, : rules.slots].any(axis=0))
-    network, linear, outcome = (_centred(part[:, usable]) for part in (*(models / unit), data.returns))
-    slopes = _slopes(*(part * data.recency[:, None] ** 0.5 for part in (network, linear, outcome)))
+class Calibration:
+    def __init__(self, policy: Policy, data: TrainingSet) -> None:
+        rows, rules = data.segments.ravel(), data.simulator.rules
+        self.settings, self.data, unit = policy.settings, data, data.unit[rows, None]
+        self.models = policy.model_values(data.inputs, rows - data.inputs.first, data.out_of_fold[rows])
+        fresh = new_accounts(1, rules.weights.shape[1], policy.settings.cash)
+        usable = np.flatnonzero(data.simulator.afterstates(rows[:1], fresh)[0, :, : rules.slots].any(axis=0))
+        self._regression = np.array([part[:, usable] for part in (*(self.models / unit), data.returns)])
+        forecast = np.tensordot(self._slopes(slice(None)), self.models, 1)
+        forecast[:, : rules.slots] += posterior_drift(data) * unit
+        self.horizon = _best_horizon(policy, data, forecast.reshape(*data.segments.shape, -1))
 
-    forecast = np.tensordot(slopes, models, 1)
-    forecast[:, : rules.slots] += drift * unit
-    horizon = _best_horizon(policy, data, forecast.reshape(*data.segments.shape, -1))
-    return Blend((horizon * slopes).tolist(), (horizon * drift).tolist())
+    def _slopes(self, among: np.ndarray | slice) -> np.ndarray:
+        return _slopes(*(_centred(part[among]) * self.data.recency[among, None] ** 0.5 for part in self._regression))
+
+    def blend(self, among: np.ndarray | slice = slice(None)) -> Blend:
+        """From some rows of the segments. What calibration takes away under the plain weight of 1 stays plain.
+
+        So the blend is always a policy that trades, and it is for the evidence to say whether it should.
+        """
+        drift, weights = posterior_drift(self.data, among), self.horizon * self._slopes(among)
+        share = min(weights.sum(), 1.0)
+        calibrated = Blend((weights / (share or 1)).tolist(), (self.horizon * drift).tolist())
+        return plain_blend(self.settings, self.data, drift).towards(calibrated, share)
+
+    def cross_fitted(self, adjust: Callable[[Blend], Blend]) -> np.ndarray:
+        """(segments, bars, exposure): each fold's values, under a blend that was fitted on the other folds."""
+        data, rows = self.data, self.data.segments.ravel()
+        values, volatility = np.empty(self.models.shape[1:]), data.inputs.mean_volatility[rows - data.inputs.first]
+        for member in range(min(FOLDS, self.settings.members)):
+            own, others = data.out_of_fold[rows, member], data.mask[rows, member]
+            blend = adjust(self.blend(others) if others.sum() > 1 else Blend([0.5, 0.5], [0.0] * data.returns.shape[1]))
+            values[own] = np.tensordot(blend.weights, self.models[:, own], 1)
+            values[own, : len(blend.bias)] += volatility[own, None] * blend.bias
+        return values.reshape(*data.segments.shape, -1)
 
 
 def _centred(values: np.ndarray) -> np.ndarray:

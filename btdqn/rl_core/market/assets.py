@@ -40,3 +40,8 @@ def match_assets(wanted: Sequence[str], offered: Sequence[str]) -> list[int]:
                     chosen[slot] = index
     rest = (index for index in range(len(offered)) if index not in chosen.values())
     return [chosen[slot] if slot in chosen else next(rest) for slot in range(len(wanted))]
+
+
+def listed(names: Sequence[str]) -> str:
+    """Assets' names for a sentence."""
+    return ", ".join(names) if len(names) <= 8 else f"{len(names):,} assets ({', '.join(names[:3])} and others)"

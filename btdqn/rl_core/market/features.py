@@ -125,6 +125,71 @@ def bollinger(view: View) -> np.ndarray:
     return np.asarray(-mean / np.sqrt(sum((gap - mean) ** 2 for gap in gaps) / width + CALM**2))[..., None]
 
 
+RECENT = (0.0, span(5), span(20))  # the latest bar, and about a week and a month of daily ones
+
+
+def returns(view: View) -> np.ndarray:
+    return bounded(convolve(view.returns, np.eye(3, view.window)[:, ::-1].copy()) / view.volatility)
+
+
+def candle(view: View) -> np.ndarray:
+    """The gap, both wicks and the range, in units of volatility. The body is the return less the gap."""
+    open_, high, low = np.log(view.bars[1:, :CLOSE]).transpose(1, 0, 2)
+    close = view.logs[1:]
+    gaps = convolve(open_ - view.logs[:-1], fading(view.window, *RECENT, norm=2))
+    wicks = (
+        2 * view.average(wick, *RECENT) for wick in (high - np.maximum(open_, close), np.minimum(open_, close) - low)
+    )
+    return bounded(
+        np.concatenate([gaps, *wicks, view.average(high - low, *RECENT)], 2) / view.volatility - CANDLE_MEANS
+    )
+
+
+CANDLE_MEANS = np.repeat([0.0, 0.8, 0.8, 1.6], len(RECENT))  # of a random walk: a wick is 0.4 and the range 1.6
+
+
+def extremes(view: View) -> np.ndarray:
+    """How far the close is from the highest high and the lowest low of 5 bars, 20 bars and the window."""
+    lengths = np.minimum([5, 20, view.window], view.window)
+    distances = [
+        _below_highest(sign * np.log(view.bars[1:, field]), sign * view.logs[1:], lengths)
+        for sign, field in ((1, HIGH), (-1, LOW))
+    ]
+    # A random walk's distance is on average 0.8 of its deviation over those bars.
+    return bounded(2 * np.concatenate(distances, axis=2) / np.tile(lengths, 2) ** 0.5 / view.volatility - 1.6)
+
+
+@jit()
+def _below_highest(highs: np.ndarray, closes: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    first = lengths[-1] - 1
+    out = np.empty((len(highs) - first, highs.shape[1], len(lengths)))
+    for row in range(len(out)):
+        highest, lag = highs[first + row].copy(), 1
+        for index, length in enumerate(lengths):
+            for back in range(lag, length):
+                np.maximum(highest, highs[first + row - back], highest)
+            out[row, :, index], lag = highest - closes[first + row], length
+    return out
+
+
+def flow(view: View) -> np.ndarray:
+    """Volume against the window's, the returns that it came with, and how much it comes in bursts."""
+    volume = view.bars[1:, VOLUME]
+    usual, recent = view.average(volume, 1.0) + 1e-150, view.average(volume, *RECENT)
+    signed = view.average(volume * view.returns, *RECENT[1:]) / usual / view.volatility
+    bursts = view.average(volume**2, RECENT[2]) / (recent[..., 2:] ** 2 + 1e-300)
+    return bounded(
+        np.concatenate([2 * np.log(recent / usual + 0.05), 2 * signed, 3 * np.log(np.maximum(bursts, 1))], 2)
+    )
+
+
+def moments(view: View) -> np.ndarray:
+    """Recent variance against the window's, and the skew."""
+    squares = view.returns**2
+    variance = np.log((view.average(squares, *RECENT[1:]) + CALM**2) / view.volatility**2)
+    return bounded(np.concatenate([variance, view.average(squares * view.returns, 1.0) / view.volatility**3], axis=2))
+
+
 def change(view: View) -> np.ndarray:
     return np.diff(view.prices.close, axis=0)[view.window - 1 :, :, None]
 
@@ -144,6 +209,7 @@ class Feature(NamedTuple):
     of_spread: bool = False  # for a pair, of the spread rather than of each leg
 
 
+SPANS = ("", " of 5 bars", " of 20 bars")
 FEATURES = {
     "trend": Feature(trend, tuple(f", half-life {bars}" for bars in HALF_LIVES), of_spread=True),
     "volatility": Feature(volatility, of_spread=True),
@@ -155,6 +221,17 @@ FEATURES = {
     "macd": Feature(macd, (" line", " histogram"), of_spread=True),
     "atr": Feature(atr),
     "bollinger": Feature(bollinger),
+    "returns": Feature(returns, (", latest", ", a bar before", ", two bars before"), of_spread=True),
+    "candle": Feature(
+        candle, tuple(f", {part}{bars}" for part in ("gap", "upper wick", "lower wick", "range") for bars in SPANS)
+    ),
+    "extremes": Feature(
+        extremes, tuple(f", {end} of {bars}" for end in ("high", "low") for bars in ("5", "20", "window"))
+    ),
+    "flow": Feature(
+        flow, (*(f", volume{bars}" for bars in SPANS), *(f", signed{bars}" for bars in SPANS[1:]), ", bursts")
+    ),
+    "moments": Feature(moments, (*(f", variance{bars}" for bars in SPANS[1:]), ", skew"), of_spread=True),
     "level": Feature(level, raw=True, of_spread=True),
     "change": Feature(change, raw=True),
 } | {name: Feature(column(index), raw=True) for index, name in enumerate(FIELDS)}

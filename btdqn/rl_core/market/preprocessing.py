@@ -1,27 +1,30 @@
 """All that is fitted to the training bars before the network: scalers, hedge ratio, headroom and slippage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from btdqn.errors import DataError
 from btdqn.rl_core.market.cointegration import hedge_ratio, reverts
 from btdqn.rl_core.market.features import CLIP, View, chosen
 from btdqn.rl_core.market.prices import CLOSE, FIELDS, OPEN, Prices
 from btdqn.rl_core.market.spreads import half_spreads
 from btdqn.settings import Settings
 
+MOST_POOLED = 100_000  # steps, which give a mean to within 0.3% of a deviation
 GAP_QUANTILE = 0.95  # of gaps up or down, so about one entry in 40 is then refused, and sent again a bar later
 
 
 @dataclass(frozen=True)
 class Preprocessing:
     gap: float  # headroom for the move from a close to the next open
-    slippage: float  # as set, or else half the widest spread among the assets
+    slippage: float  # as set, or else the half-spread that all the assets pay
     hedge: float
     reverts: bool  # whether the `level` feature was shown to have a mean to return to
     typical: list[float]  # each asset's mean close
-    scalers: dict[str, list[list[float]]]  # raw feature: (offset, width), each by asset
+    scalers: dict[str, list[list[float]]]  # raw feature: (offset, width), each by asset or one for all
+    bars_a_year: float = 252.0
 
     @classmethod
     def measure(cls, prices: Prices, settings: Settings, spread: bool, joins: np.ndarray | None = None) -> Self:
@@ -44,7 +47,24 @@ class Preprocessing:
             reverts="level" in scalers and reverts(view.traded[:-1][within], view.returns[within]),
             typical=prices.close.mean(axis=0).tolist(),
             scalers=scalers,
+            bars_a_year=prices.bars_a_year,
         )
+
+    @classmethod
+    def pooled(cls, prices: Prices, settings: Settings) -> Self:
+        """For a universe, whose agent is tied to no asset: the bars of all its members are measured as one asset's."""
+        rows, assets = np.nonzero(prices.members[1:] & prices.members[:-1])
+        if not len(rows):
+            raise DataError(
+                "No asset is eligible on two bars in a row. The column of `eligible` must be 1 while it may be bought."
+            )
+        some = slice(None, None, -(-len(rows) // MOST_POOLED))
+        rows, assets = (rows[some, None] + np.arange(2)).ravel(), assets[some].repeat(2)
+        pairs = Prices(("",), np.arange(len(rows)), prices.bars[rows, :, assets][..., None], prices.columns)
+        fit = cls.measure(
+            pairs, settings.updated(slippage=settings.slippage or 0.0), False, np.arange(len(rows)) % 2 == 1
+        )
+        return replace(fit, reverts=False, bars_a_year=prices.bars_a_year)
 
     def scaled(self, name: str, values: np.ndarray, settings: Settings) -> np.ndarray:
         offset, width = np.array(self.scalers[name])[..., None]

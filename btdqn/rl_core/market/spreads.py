@@ -21,6 +21,13 @@ def half_spreads(prices: Prices) -> np.ndarray:
     return np.minimum(found, LARGEST).round(5)
 
 
+def split_spreads(prices: Prices, by_asset: bool) -> tuple[float, np.ndarray]:
+    """The slippage that all the assets pay, and what each pays beyond it. Unless `by_asset`, all pay the widest's."""
+    halves = half_spreads(prices)
+    common = halves.min() if by_asset else halves.max()
+    return float(common), np.maximum(halves - common, 0)
+
+
 def _price_step(bars: np.ndarray) -> float:
     """No spread is under one step of the grid on which the prices lie."""
     levels = np.unique(bars)
@@ -38,9 +45,13 @@ def _estimated(bars: np.ndarray) -> float:
 
     blocks = bars[len(bars) % BLOCK :].reshape(-1, BLOCK, VOLUME)
     returns = np.diff(np.log(blocks[:, :, CLOSE]))
+    if len(blocks) < FEWEST_BLOCKS:
+        return 0.0
     if (bars[1:, OPEN] == bars[:-1, CLOSE]).mean() > 0.9 or (bars[:, OPEN] == bars[:, CLOSE]).mean() > 0.9:
         # The opens are no trades of their own, so only the closes' bounce tells (Roll 1984).
         squares = -4 * (returns[:, 1:] * returns[:, :-1]).mean(axis=1)
+    elif not edge(*bars.T, sign=True) > BELIEVED_FROM / 2 * returns.std():  # spares most assets the blocks
+        return 0.0
     else:  # Ardia, Guidotti and Kroencke 2024
         signed = np.array([edge(*block.T, sign=True) for block in blocks])
         squares = signed * np.abs(signed)

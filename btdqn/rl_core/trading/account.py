@@ -44,9 +44,12 @@ def mark_to_market(rules: Rules, account: np.ndarray, close: np.ndarray) -> floa
     if not invested:
         account[HOLDING] = FLAT
     equity = equity_of(account, close)
+    account[HALTED] += account[HALTED] > 0  # it counts the bars since the halt
+    if 0 < rules.drawdown_pause < account[HALTED]:
+        account[HALTED], account[PEAK] = 0, equity
     account[PEAK] = max(account[PEAK], equity)
     if equity <= 0 or (rules.max_drawdown > 0 and equity <= account[PEAK] * (1 - rules.max_drawdown)):
-        account[HALTED] = 1
+        account[HALTED] = max(account[HALTED], 1)
     return equity
 
 

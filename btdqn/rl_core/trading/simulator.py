@@ -6,15 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from btdqn.rl_core.jit import compiled
-from btdqn.rl_core.market.prices import CLOSE, DAY, OPEN, Prices
-from btdqn.rl_core.trading.account import CASH, ENTRY, HALTED, HOLDING, REFUSED, UNITS, cell, equity_of, mark_to_market
-from btdqn.rl_core.trading.orders import REDUCTIONS, orders_for
-from btdqn.rl_core.trading.rules import Rules
-from btdqn.rl_core.trading.tasks.actions import afterstates_of, best_action, exposure_of, target_of
+from btdqn.rl_core.market.prices import CLOSE, DAY, DELISTED, LISTED, OPEN, Prices
+from btdqn.rl_core.trading.account import CASH, ENTRY, HALTED, REFUSED, UNITS, cell, equity_of, mark_to_market
+from btdqn.rl_core.trading.orders import REDUCTIONS, fills_at_open, orders_for
+from btdqn.rl_core.trading.rules import NO_ACTION, Rules
+from btdqn.rl_core.trading.tasks.actions import act, afterstates_of, exposure_of, target_of
 
-GREEDY = -2  # in place of an action: take the best one by the cost head's values
-LISTED = -3  # in place of an action: take the one that the values list for the account's holding
-NO_ACTION = -4  # the episode is over
 RUIN = 1e-3  # the share of its equity that a ruined account counts as keeping, so that its log reward is finite
 
 
@@ -24,36 +21,39 @@ def growth(before: float, after: float) -> float:
 
 
 @compiled
-def step(
-    market: tuple, row: int, account: np.ndarray, action: int, room: tuple, log: np.ndarray, count: int
-) -> tuple[float, int]:
-    """Act at the close of bar `row`, fill at the next open, and return the reward at the next close.
+def step(market: tuple, row: int, account: np.ndarray, room: tuple, log: np.ndarray, count: int) -> tuple[float, int]:
+    """Send the orders for the target in `room` at the close of bar `row`, and return the reward at the next close.
 
     Where `log` has room, each order is logged there, from `count` on, as (row, asset, size, price); a refused one
     has no price. The new count is returned too.
     """
-    (rules, bars, days, tradable), target, orders = market, room[0], room[1]
+    (rules, bars, days, tradable, status), target, orders = market, room[0], room[1]
     close, bar = bars[row, CLOSE], bars[row + 1]
     before = equity_of(account, close)
-    target_of(rules, account, close, action, target)
     trades = orders_for(account, target, orders)
     moved = 0.0
     for asset in range(len(close)):
         units = account[cell(asset, UNITS)]
         moved += np.sign(units) * (bar[OPEN, asset] - close[asset])
-        if units < 0:
-            account[CASH] += (days[row + 1] - days[row]) * (rules.interest / 365) * units * account[cell(asset, ENTRY)]
+        if units < 0 and status[row + 1, asset] == LISTED:  # the interest of a halt is due when it ends
+            last = row
+            while last > 0 and status[last, asset] != LISTED:
+                last -= 1
+            account[CASH] += (days[row + 1] - days[last]) * (rules.interest / 365) * units * account[cell(asset, ENTRY)]
 
     for kind in range(len(orders) if trades else 0):
         for asset in range(len(close)):
             units, size = account[cell(asset, UNITS)], orders[kind, asset]
             if size == 0:
                 continue
-            if not tradable[row + 1, asset]:  # the order lapses, and the next decision sizes anew
+            if status[row, asset] == DELISTED:
+                price = close[asset]
+            elif tradable[row + 1, asset] and fills_at_open(size, bar[OPEN, asset], close[asset], rules.price_limit):
+                price = bar[OPEN, asset] * (1 + np.sign(size) * rules.slippage)
+            else:  # the order lapses, and the next decision sizes anew
                 account[REFUSED] = 1
                 continue
-            price = bar[OPEN, asset] * (1 + np.sign(size) * rules.slippage)
-            cash = account[CASH] - size * price - abs(size) * price * rules.fee
+            cash = account[CASH] - size * price - abs(size) * price * (rules.fee + rules.surcharges[asset])
             if kind != REDUCTIONS and cash < 0:
                 account[REFUSED], price = 1, np.nan
             else:
@@ -78,7 +78,7 @@ def step(
 @compiled
 def _rollout(market: tuple, plan: tuple, values: np.ndarray, floor: float, out: tuple, room: tuple) -> int:
     (rows, accounts, actions), (trail, rewards, log) = plan, out
-    (rules, bars, _, _), (target, _, afterstates, q) = market, room
+    rules, bars = market[0], market[1]
     count = len(log) * 0  # a literal 0 would compile `step` a second time
     for episode in range(len(rows)):
         account = accounts[episode]
@@ -90,12 +90,10 @@ def _rollout(market: tuple, plan: tuple, values: np.ndarray, floor: float, out: 
                 actions[episode, index] = NO_ACTION
                 account[HALTED] = 1
                 continue
-            if actions[episode, index] == GREEDY:
-                afterstates_of(rules, account, bars[row, CLOSE], target, afterstates)
-                actions[episode, index] = best_action(afterstates, values[episode, index], q)
-            elif actions[episode, index] == LISTED:
-                actions[episode, index] = values[episode, index, int(account[HOLDING])]
-            rewards[episode, index], count = step(market, row, account, actions[episode, index], room, log, count)
+            actions[episode, index] = act(
+                rules, account, bars[: row + 1], bars[row, CLOSE], actions[episode, index], values[episode, index], room
+            )
+            rewards[episode, index], count = step(market, row, account, room, log, count)
     return count
 
 
@@ -113,7 +111,8 @@ def _branch(market: tuple, plan: tuple, gamma: float, from_open: bool, out: tupl
             total, discount = -gap, 1.0
             for action in actions[sample, branch]:
                 if action != NO_ACTION:
-                    total += discount * step(market, row, account, action, room, log, len(log))[0]
+                    target_of(market[0], account, bars[row, CLOSE], action, room[0])
+                    total += discount * step(market, row, account, room, log, len(log))[0]
                     discount *= gamma
                     row += 1
             if from_open:
@@ -160,7 +159,7 @@ class Simulator:
 
     @cached_property
     def _market(self) -> tuple:
-        return self.rules, self.prices.bars, self.prices.times // DAY, self.prices.tradable
+        return self.rules, self.prices.bars, self.prices.times // DAY, self.prices.tradable, self.prices.status
 
     @cached_property
     def _scratch(self) -> tuple[np.ndarray, ...]:
@@ -182,7 +181,7 @@ class Simulator:
         ends once its account is halted or worth less than that.
         """
         actions = np.array(actions, dtype=np.int64, order="C")
-        values = np.empty((0, 0, 0)) if values is None else np.ascontiguousarray(values, dtype=np.float64)
+        values = np.empty((*actions.shape, 0)) if values is None else np.ascontiguousarray(values, dtype=np.float64)
         trail, rewards = np.empty((*actions.shape, accounts.shape[1])), np.zeros(actions.shape)
         orders = np.empty((2 * actions.size * len(self.prices.names) * log, 4))
         count = _rollout(

@@ -27,7 +27,7 @@ from btdqn.rl_core.market.prices import FIELDS
 from btdqn.storage import check_same, claimed
 from btdqn.strategies.dqn import DQNStrategy
 from btdqn.strategies.schedule import AgentLike, as_agent
-from btdqn.studies.backtesting import judge, named
+from btdqn.studies.backtesting import judge
 from btdqn.studies.engines import Costs, Record, new_cerebro
 from btdqn.studies.market import Market
 from btdqn.studies.paper.journal import FORMAT, Decision, Entry, Journal
@@ -139,7 +139,7 @@ def _when(moment: int) -> str:
 
 
 class _FillingAnyBar(DQNStrategy):
-    def _is_open(self, asset: int) -> bool:
+    def _can_fill(self, asset: int, size: float) -> bool:
         return True
 
 
@@ -274,6 +274,6 @@ def read_paper(folder: str | os.PathLike[str]) -> Result:
         )
     if missing := round((index[-1] - index[first]).total_seconds() / agent.bar_seconds) + 1 - len(account):
         notes.append(f"Bars that an exchange did not deliver, and that were left out: {missing:,}.")
-    result = judge(market, [(first, named(trading, market))], costs, record, {"engine": "paper", "notes": notes})
+    result = judge(market, [(first, trading.on(market.names))], costs, record, {"engine": "paper", "notes": notes})
     result.agent = agent
     return result

@@ -65,7 +65,7 @@ def tune(
     if not (isinstance(holdout, float) and 0 < holdout < 1):
         raise SettingsError(f"holdout is the share of the bars to keep out, between 0 and 1, not {holdout!r}.")
     own = None if space is None else read_space(space, options)
-    market, pool = Market.of(data, settings.columns), Workers.of(workers)
+    market, pool = Market.of(data, settings), Workers.of(workers)
     early = market[: len(market) - round(len(market) * holdout)]
     if len(market) - len(early) < 2:
         raise DataError(f"Too few bars: of {len(market)}, fewer than 2 are held out. Give a longer history.")

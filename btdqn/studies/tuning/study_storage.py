@@ -23,7 +23,13 @@ from btdqn.studies.tuning.space import Space
 from btdqn.studies.tuning.trials import Trial
 
 FORMAT = 2
-DEFAULTS_OF_FORMAT_1 = {"slippage": 0.0}  # where today's differ
+DEFAULTS_OF_FORMAT_1 = {
+    "slippage": 0.0,
+    "half_life": 10_000,
+    "screening": None,
+    "min_evidence": 1.0,
+    "gamma": 0.9,
+}  # where today's differ
 PIECE = 60_000  # characters: MySQL's TEXT holds 65,535
 
 

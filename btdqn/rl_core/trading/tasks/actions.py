@@ -4,12 +4,40 @@ An *exposure* lists each slot's share of the equity, then that share times its u
 *afterstate* is the exposure after an action's trade, followed by minus the cost of that trade.
 """
 
-import numpy as np
+from typing import Any
 
-from btdqn.rl_core.jit import compiled
+import numpy as np
+from numba.extending import overload
+
+from btdqn.rl_core.jit import OPTIONS, compiled
 from btdqn.rl_core.trading.account import HOLDING, PEAK, REFUSED, TINY, equity_of, forced_out, limit_usage
-from btdqn.rl_core.trading.rules import BUY_SELL, FALLBACK, FLAT, Rules
-from btdqn.rl_core.trading.tasks import buy_sell, holdings
+from btdqn.rl_core.trading.rules import BUY_SELL, FALLBACK, FLAT, GREEDY, TABULATED, AllocationRules, Rules
+from btdqn.rl_core.trading.tasks import allocation, buy_sell, holdings
+
+
+def act(rules: Any, account: Any, history: Any, close: Any, action: Any, values: Any, room: Any) -> Any:
+    """Write the target into `room`, and return the action that was taken. `history` is the bars up to this one.
+
+    Only compiled code can call it. The type of the rules picks the code, so a run compiles only what its task needs.
+    """
+    raise NotImplementedError
+
+
+@overload(act, jit_options=OPTIONS)
+def _act(rules: Any, account: Any, history: Any, close: Any, action: Any, values: Any, room: Any) -> Any:
+    return allocation.act if rules.instance_class is AllocationRules else _choose
+
+
+def _choose(rules: Any, account: Any, history: Any, close: Any, action: Any, values: Any, room: Any) -> Any:
+    target, _, afterstates, q = room
+    if action == TABULATED:
+        action = int(values[int(account[HOLDING])])
+    elif action < 0 and len(values) == afterstates.shape[1] - 1:
+        afterstates_of(rules, account, close, target, afterstates)
+        best = best_action(afterstates, values, q)
+        action = best if action == GREEDY else action
+    target_of(rules, account, close, action, target)
+    return action
 
 
 @compiled

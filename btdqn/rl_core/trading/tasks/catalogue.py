@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from btdqn.rl_core.trading.rules import BUY_SELL, FLAT, HOLDINGS, KEEP, REWARDS, Rules
+from btdqn.rl_core.trading.rules import ALLOCATION, BUY_SELL, FLAT, HOLDINGS, KEEP, REWARDS, AllocationRules, Rules
 from btdqn.settings import Settings
 
 if TYPE_CHECKING:  # reports read the traits, and must not wait for Numba
@@ -30,7 +31,9 @@ class Task(NamedTuple):
     most: int
     spread: bool = False  # its assets are the legs of one spread: seen together, shorted, and judged against cash too
     by_asset: bool = False  # each asset has a slot, which the network values from that asset's inputs
+    universe: bool = False  # its assets may come and go, and an agent is tied neither to them nor to their number
     features: tuple[str, ...] = ("trend",)
+    gamma: float = 0.9
 
 
 def _idle(settings: Settings) -> Moves:
@@ -67,27 +70,43 @@ def portfolio(settings: Settings, assets: Sequence[str], hedge: float) -> Action
     return ActionSpace(weights, actions, fallback=count + 1, slots=count + 1, legs=1, sizing=BUY_SELL)
 
 
+def allocation(settings: Settings, assets: Sequence[str], hedge: float) -> ActionSpace:
+    """The network sees one asset at a time, with two slots: held or not. Each asset has a value, as an action does."""
+    actions: Moves = {name: [asset] for asset, name in enumerate(assets)}
+    return ActionSpace(np.zeros((1, len(assets))), actions, fallback=FLAT, slots=2, legs=1, sizing=ALLOCATION)
+
+
+SHAPE_OF_BARS = ("trend", "returns", "candle", "extremes", "flow", "moments")
 TASKS = {
     "single": Task(single, 1, 1),
     "pairs": Task(pairs, 2, 2, spread=True, features=("trend", "level")),
     "rotation": Task(rotation, 2, 50, by_asset=True),
     "portfolio": Task(portfolio, 1, 5, by_asset=True),
+    "allocation": Task(allocation, 1, 2000, universe=True, features=SHAPE_OF_BARS, gamma=0.95),
 }
 
 
 def default_task(assets: int) -> str:
-    return "single" if assets == 1 else "rotation"
+    return "single" if assets == 1 else "allocation"
 
 
 def task_of(settings: Settings) -> Task:
     return TASKS[str(settings.task)]
 
 
-def make_rules(settings: Settings, space: ActionSpace, fit: "Preprocessing", fee: float, slippage: float) -> Rules:
+def make_rules(
+    settings: Settings,
+    space: ActionSpace,
+    fit: "Preprocessing",
+    fee: float,
+    slippage: float,
+    surcharges: ArrayLike = (),
+) -> Rules:
     """The rules of a run that pays `fee` and `slippage`, for an agent that was fitted as `fit` says."""
     # A switch pays twice, and may close a position that has grown; without this a dearer broker refuses every order.
-    costs = 2.5 * (max(fee, settings.fee) + max(slippage, fit.slippage))
-    return Rules(
+    surcharges = np.array(surcharges, float) if np.size(surcharges) else np.zeros(space.weights.shape[1])
+    costs = 2.5 * (max(fee + surcharges.mean(), settings.fee) + max(slippage, fit.slippage))
+    return (AllocationRules if space.sizing == ALLOCATION else Rules)(
         sizing=space.sizing,
         weights=space.weights,
         turnover=np.abs(space.weights[:, None] - space.weights).sum(2),
@@ -96,16 +115,23 @@ def make_rules(settings: Settings, space: ActionSpace, fit: "Preprocessing", fee
         legs=space.legs,
         fallback=space.fallback,
         fee=float(fee),
+        surcharges=surcharges,
         slippage=float(slippage),
+        price_limit=settings.price_limit or 0.0,
         interest=settings.interest,
         cost_rate=training_fee(settings) + fit.slippage,
         headroom=min(0.9, fit.gap + costs),
         patient_headroom=min(0.9, costs + fit.gap / (4 if settings.headroom is None else 1)),
         lot=settings.lot,
-        max_position=settings.max_position,
+        max_position=settings.max_weight or settings.max_position,
         max_hold=float(settings.max_hold or 0),
         stop_loss=settings.stop_loss or 0.0,
         max_drawdown=settings.max_drawdown or 0.0,
+        drawdown_pause=float(settings.drawdown_pause or 0),
+        max_holdings=settings.max_holdings or 0,
+        target_volatility=(settings.target_volatility or 0.0) / fit.bars_a_year**0.5,
+        window=settings.window or 1,
+        short_cost=settings.interest / fit.bars_a_year / (1 - settings.discount) if settings.short else np.inf,
         reward=REWARDS.index(settings.reward),
     )
 

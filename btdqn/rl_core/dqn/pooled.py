@@ -1,0 +1,61 @@
+"""Learning from a whole universe at once. A step is a (bar, asset), and its actions are to hold the asset or not.
+
+With D the value of holding less that of not holding, z the asset's next return and c the cost of switching, the
+update comes to D(s) <- z + gamma * clip(D(s'), -c, c).
+"""
+
+import numpy as np
+import torch
+
+from btdqn.rl_core.dqn.learner import Batch
+from btdqn.rl_core.dqn.network import Network, State
+from btdqn.rl_core.market.cross_section import CrossSection, against_others
+from btdqn.rl_core.market.prices import CLOSE, OPEN
+
+CLIP = 5.0  # standard deviations of a return
+PRIOR_ASSETS = 10  # the window's deviation counts as that many assets in a bar's, which a few assets cannot show
+# In standard deviations. The sizing charges the real costs. Under a lower one, D forgets the signals that last.
+SWITCHING_COST = 0.5
+
+
+class PooledReplay:
+    """Every step of the training bars. Orders do not move prices, so none has to be explored first."""
+
+    def __init__(self, inputs: CrossSection, mask: np.ndarray, price_limit: float | None) -> None:
+        """`mask` (bars, members) says who may learn from a bar."""
+        prices, scored, first = inputs.prices, inputs.scored, inputs.first
+        opens, known = prices.bars[first:, OPEN], np.zeros(scored.shape, bool)
+        gaps = np.abs(opens[1:-1] / prices.bars[first:-2, CLOSE] - 1)
+        known[:-2] = scored[:-2] & prices.tradable[first + 1 : -1] & (gaps < (price_limit or np.inf))
+        returns = np.zeros(scored.shape)
+        returns[:-2] = opens[2:] / opens[1:-1] - 1
+        returns = against_others(returns, known) * known
+        variance = (returns**2).sum(axis=1, keepdims=True) + PRIOR_ASSETS * inputs.unit**2
+        returns /= np.sqrt(variance / (known.sum(axis=1, keepdims=True) + PRIOR_ASSETS))
+        # (bars, assets): from the open that fills a decision to the next, against the others, in standard deviations
+        self.returns = returns.clip(-CLIP, CLIP)
+
+        numbers = np.full((len(scored) + 1, scored.shape[1]), -1)
+        numbers[:-1][scored] = np.arange(len(inputs.rows))
+        self.inputs, self.rewards, self.following = inputs, self.returns[scored], numbers[1:][scored]
+        self.steps, self.bars, self.mask = np.flatnonzero(known[scored]), np.nonzero(scored)[0], mask[first:]
+
+    def batch(self, network: Network, steps: np.ndarray, gamma: float) -> Batch:
+        tensor, count, following = network.tensor, len(steps), self.following[steps]
+        # By the slot that is held and the action: the slots' shares, and minus the cost.
+        afterstates = tensor(np.array([[[1, 0, 0], [0, 1, -1]], [[1, 0, -1], [0, 1, 0]]]) * [1, 1, SWITCHING_COST])
+        ones = afterstates.new_ones(1, count)
+
+        def state(rows: np.ndarray, held: torch.Tensor) -> State:
+            shown = tensor(self.inputs.rows.take(rows, axis=0)).permute(1, 2, 0)[None].contiguous()
+            return State(shown, ones, held.expand(count, -1, -1, -1))
+
+        return Batch(
+            state=state(steps, afterstates[:1]),  # which slot is held cancels in the error
+            actions=torch.arange(2, device=ones.device).view(1, 2, 1),
+            rewards=tensor(np.c_[np.zeros(count), self.rewards[steps] - SWITCHING_COST][..., None]),
+            discounts=tensor(gamma * (following >= 0)[:, None, None]),
+            next_state=state(following, afterstates),
+            scale=ones.view(-1, 1, 1),
+            mask=tensor(self.mask[self.bars[steps], None]),
+        )

@@ -1,0 +1,260 @@
+"""Sizing for `allocation`: from each asset's value to graded weights, within the limits.
+
+The weights w are those with the highest Q, summed over the assets, that the budget allows:
+
+    Q = value * w - risk / 2 * (w - equal weight) ** 2 - cost * |w - weight held|
+
+A shadow price on the budget splits that into one small problem for each asset, whose answer has a no-trade band.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from btdqn.rl_core.jit import compiled
+from btdqn.rl_core.market.prices import CLOSE
+from btdqn.rl_core.trading.account import HALTED, HOLDING, REFUSED, TINY, UNITS, cell, equity_of, limit_usage
+from btdqn.rl_core.trading.orders import in_lots, kept_of
+from btdqn.rl_core.trading.rules import FALLBACK, FLAT, GREEDY, Rules
+
+# A bar's signals are these three for each asset, one kind after another, and then whether a month begins.
+VALUE, RISK, STATE = range(3)
+SHUT, TO_SELL, OPEN = range(3)  # it had no trades; it is not eligible, or is delisted; it may be bought
+EQUAL, CHANGED, TILTED = 1, 2, 3  # beside FLAT, the account's holding: the benchmark, before or after a sale; any other
+# Of a position, or of an equal weight if that is more. A change of a fifth gains (1/5)^2 of what the position does.
+SMALLEST_TRADE = 0.2
+DUST = 0.01  # the same, where the weights are prescribed
+
+
+def act(rules: Any, account: Any, history: Any, close: Any, action: Any, values: Any, room: Any) -> Any:
+    """As `actions.act`, which compiles it. The `values` are a bar's signals, as listed above."""
+    signals = values
+    assets, equity = len(close), max(equity_of(account, close), TINY)
+    units, held, wanted, state = room[0], room[1][0], room[1][1], room[1][2]
+    for asset in range(assets):
+        held[asset] = account[cell(asset, UNITS)] * close[asset] / equity
+        state[asset] = signals[STATE * assets + asset]
+        if state[asset] == OPEN and (account[HALTED] > 0 or max(limit_usage(rules, account, close, asset)) >= 1):
+            state[asset] = TO_SELL
+        room[3][asset] = signals[asset]
+    patient = action == FALLBACK and account[HOLDING] == FLAT and account[REFUSED] == 0
+    if action == FALLBACK:
+        _benchmark(rules, account, history, signals[-1] > 0, held, state, wanted)
+    elif action == GREEDY:
+        _best_within_limits(rules, history, signals, held, state, wanted)
+        account[HOLDING] = TILTED
+    else:
+        account[HOLDING] = TILTED
+        _as_listed(rules, history, signals, held, state, wanted)
+    smallest = SMALLEST_TRADE if action == GREEDY else DUST
+    _fund(rules, rules.patient_headroom if patient else rules.headroom, smallest, held, state, wanted)
+    for asset in range(assets):
+        own, change = account[cell(asset, UNITS)], (wanted[asset] - held[asset]) * equity / close[asset]
+        if wanted[asset] == held[asset]:
+            units[asset] = own
+        else:
+            units[asset] = in_lots(own + change, rules.lot) if wanted[asset] else 0.0
+    account[REFUSED] = 0
+    return action
+
+
+@compiled
+def _best_within_limits(
+    rules: Rules, history: np.ndarray, signals: np.ndarray, held: np.ndarray, state: np.ndarray, wanted: np.ndarray
+) -> None:
+    equal = 1 / max(_count(state, OPEN), 1)
+    _best(rules, signals, held, state, equal, 1.0, wanted)
+    if _keep_largest(rules, held, state, wanted):
+        _best(rules, signals, held, state, equal, 1.0, wanted)
+    exposure = _exposure(rules, history, wanted)
+    if exposure < 1:
+        _best(rules, signals, held, state, equal, exposure, wanted)
+
+
+@compiled
+def _best(
+    rules: Rules,
+    signals: np.ndarray,
+    held: np.ndarray,
+    state: np.ndarray,
+    equal: float,
+    exposure: float,
+    out: np.ndarray,
+) -> None:
+    """Find by bisection the shadow price at which the weights fill `exposure`. A lone asset competes with cash."""
+    assets, high = len(held), 1.0
+    for asset in range(assets):
+        high = max(high, abs(signals[asset]) + 2 * signals[RISK * assets + asset] / exposure)
+    low = 0.0 if equal == 1 else -high
+    for _ in range(64):  # to the precision of a float
+        middle = (low + high) / 2
+        if _at_price(rules, signals, held, state, equal, exposure, middle, out) > exposure:
+            low = middle
+        else:
+            high = middle
+    _at_price(rules, signals, held, state, equal, exposure, high, out)
+
+
+@compiled
+def _at_price(
+    rules: Rules,
+    signals: np.ndarray,
+    held: np.ndarray,
+    state: np.ndarray,
+    equal: float,
+    exposure: float,
+    price: float,
+    out: np.ndarray,
+) -> float:
+    """Write each asset's best weight when a unit of the budget costs `price`, and return their gross sum."""
+    assets, gross, largest = len(held), 0.0, rules.max_position
+    for asset in range(assets):
+        weight = held[asset] if state[asset] == SHUT else 0.0
+        if state[asset] == OPEN:
+            give = exposure / signals[RISK * assets + asset]  # so that less exposure is the same portfolio, smaller
+            band, centre = (rules.cost_rate + rules.surcharges[asset]) * give, equal * exposure + signals[asset] * give
+            aim = centre - price * give
+            weight = min(max(held[asset], aim - band), aim + band, largest)
+            if weight <= 0:
+                aim = centre + (max(price, 0.0) + rules.short_cost) * give
+                weight = max(min(max(held[asset], aim - band), aim + band, 0.0), -largest)
+        out[asset] = weight
+        gross += abs(weight)
+    return gross
+
+
+@compiled
+def _benchmark(
+    rules: Rules,
+    account: np.ndarray,
+    history: np.ndarray,
+    month_begins: bool,
+    held: np.ndarray,
+    state: np.ndarray,
+    wanted: np.ndarray,
+) -> None:
+    """Equal parts, restored on a month's first bar if the set has changed."""
+    sold, unheld, gross, frozen = False, False, 0.0, 0.0
+    for asset in range(len(held)):
+        sold |= state[asset] == TO_SELL and held[asset] != 0
+        wanted[asset] = held[asset] if state[asset] == SHUT else 1.0 * (state[asset] == OPEN)
+    _keep_largest(rules, held, state, wanted)
+    for asset in range(len(held)):
+        unheld |= state[asset] == OPEN and held[asset] == 0
+        gross += abs(held[asset])
+        frozen += abs(held[asset]) * (state[asset] == SHUT)
+    count, planned = max(_count(state, OPEN), 1), 0.0
+    for asset in range(len(held)):
+        if state[asset] != SHUT:
+            wanted[asset] = min(max(1 - frozen, 0.0) / count, rules.max_position) * (state[asset] == OPEN)
+        planned += abs(wanted[asset])
+    scale = min(1.0, _exposure(rules, history, wanted) / max(planned, TINY))
+    off_target = rules.target_volatility > 0 and abs(gross - scale * planned) > SMALLEST_TRADE / 2 * scale * planned
+    restore = (
+        account[HOLDING] in (FLAT, TILTED)
+        or off_target
+        or (month_begins and (unheld or sold or account[HOLDING] == CHANGED))
+    )
+    for asset in range(len(held)):
+        if state[asset] == OPEN:
+            retried = account[REFUSED] > 0 and held[asset] == 0
+            wanted[asset] = scale * wanted[asset] if restore or retried else held[asset]
+    account[HOLDING] = EQUAL if restore else CHANGED if sold else account[HOLDING]
+
+
+@compiled
+def _as_listed(
+    rules: Rules, history: np.ndarray, signals: np.ndarray, held: np.ndarray, state: np.ndarray, wanted: np.ndarray
+) -> None:
+    """The values are the weights to hold, or NaN to keep what is held."""
+    least, keeps = -rules.max_position * (rules.short_cost < np.inf), False
+    for asset in range(len(held)):
+        keeps |= np.isnan(signals[asset])
+        listed = held[asset] if np.isnan(signals[asset]) else min(max(signals[asset], least), rules.max_position)
+        wanted[asset] = held[asset] if state[asset] == SHUT else listed * (state[asset] == OPEN)
+    _keep_largest(rules, held, state, wanted)
+    gross = 0.0
+    for weight in wanted:
+        gross += abs(weight)
+    scale = 1.0 if keeps else min(1.0, _exposure(rules, history, wanted) / max(gross, TINY))
+    for asset in range(len(held)):
+        wanted[asset] *= scale if state[asset] == OPEN else 1.0
+
+
+@compiled
+def _count(state: np.ndarray, kind: int) -> int:
+    count = 0
+    for own in state:
+        count += own == kind
+    return count
+
+
+@compiled
+def _keep_largest(rules: Rules, held: np.ndarray, state: np.ndarray, wanted: np.ndarray) -> bool:
+    """Under `max_holdings`, mark all but the largest wanted positions to be sold, and say whether that cut any."""
+    if not rules.max_holdings:
+        return False
+    places, chosen, cut = rules.max_holdings, OPEN + 1, False
+    for asset in range(len(held)):
+        places -= state[asset] == SHUT and held[asset] != 0
+    for _ in range(min(places, len(held))):
+        best, size = -1, -1.0
+        for asset in range(len(held)):
+            # What is held keeps its place until another is wanted twice as much.
+            claim = abs(wanted[asset]) * (2.0 if held[asset] else 1.0)
+            if state[asset] == OPEN and claim > size:
+                best, size = asset, claim
+        if best >= 0:
+            state[best] = chosen
+    for asset in range(len(held)):
+        if state[asset] == OPEN:
+            cut, state[asset], wanted[asset] = True, TO_SELL, 0.0
+        elif state[asset] == chosen:
+            state[asset] = OPEN
+    return cut
+
+
+@compiled
+def _exposure(rules: Rules, history: np.ndarray, weights: np.ndarray) -> float:
+    """The gross weight, 1 at most, at which a portfolio of this make-up would have had the target volatility."""
+    if not rules.target_volatility:
+        return 1.0
+    gross, variance, total, keep = 0.0, 0.0, 0.0, 1 - 2 / (rules.window / 2 + 1)  # an average of half the window
+    for weight in weights:
+        gross += abs(weight)
+    for row in range(len(history) - rules.window, len(history)):
+        gain = 0.0
+        for asset, weight in enumerate(weights):
+            gain += weight * (history[row, CLOSE, asset] / history[row - 1, CLOSE, asset] - 1) if weight else 0.0
+        variance, total = keep * variance + gain**2, keep * total + 1
+    return min(1.0, rules.target_volatility * gross / np.sqrt(variance / total)) if variance > 0 else 1.0
+
+
+@compiled
+def _fund(
+    rules: Rules, headroom: float, smallest: float, held: np.ndarray, state: np.ndarray, wanted: np.ndarray
+) -> None:
+    """Drop the small trades, and scale the purchases to what cash and sales pay for."""
+    equal, cap = 1 / max(_count(state, OPEN), 1), rules.max_position * (1 - headroom * (rules.max_position < 1))
+    places, free, needed = rules.max_holdings or len(held), 1.0, 0.0
+    for weight in held:
+        places -= weight != 0
+    for asset in range(len(held)):
+        now, size = held[asset], abs(wanted[asset])
+        if state[asset] == OPEN and abs(now) > rules.max_position:  # it has grown past its limit
+            wanted[asset] = np.sign(wanted[asset]) * min(size, cap)
+        elif size and abs(wanted[asset] - now) < smallest * max(abs(now), equal):
+            wanted[asset] = now
+        elif size and not now:
+            places -= 1  # a sale may lapse, so its place is free only once it has filled
+            wanted[asset] = np.sign(wanted[asset]) * min(size, cap) * (places >= 0)
+        elif size > abs(now):
+            wanted[asset] = np.sign(wanted[asset]) * min(size, max(cap, abs(now)))
+        kept = kept_of(now, wanted[asset])
+        free, needed = free - abs(kept), needed + abs(wanted[asset] - kept)
+    scale = min(1.0, max(free, 0.0) * (1 - headroom) / max(needed, TINY))
+    for asset in range(len(held)):
+        kept = kept_of(held[asset], wanted[asset])
+        bought = scale * (wanted[asset] - kept)
+        dust = abs(bought) < smallest / 4 * max(abs(kept), min(equal, abs(wanted[asset])))
+        wanted[asset] = kept if dust else kept + bought
