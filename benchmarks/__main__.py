@@ -7,6 +7,8 @@ NAMES = [
     "learning",
     "backtesting",
     "real",
+    "universes",
+    "evidence",
     "pipeline",
     "scale",
     "reading",

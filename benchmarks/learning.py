@@ -34,7 +34,8 @@ VARIED = {
 
 def ours(market, seed, **settings):
     began = time.perf_counter()
-    agent = btdqn.train(market.early, short=len(market.frames) == 1, interest=0, fee=market.fee, seed=seed, **settings)
+    task = {"short": True} if len(market.frames) == 1 else {"task": "rotation"}
+    agent = btdqn.train(market.early, **task, interest=0, fee=market.fee, seed=seed, **settings)
     seconds = time.perf_counter() - began
     return market.score_agent(agent), seconds
 

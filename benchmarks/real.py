@@ -18,16 +18,7 @@ GROUPS = {
     "3 pairs, against cash": ([STOCKS[4:6], STOCKS[6:8], STOCKS[8:10]], {"task": "pairs"}),
     "A portfolio of 3 stocks": ([STOCKS[:3]], {"task": "portfolio"}),
 }
-MORE = ("trend", "volatility", "activity", "calendar")
-IDEAS = {
-    "Defaults": {},
-    "Always trading": {"min_evidence": None},
-    "No extra weight on recent bars": {"half_life": None},
-    "Retrained 20 times": {"folds": 20},
-    "A rolling window": {"rolling": True},
-    "Volatility, volume and time of day as features": {"features": MORE},
-    "Only the strongest signals (trained at 0.3%)": {"train_fee": 0.003, "min_evidence": None},
-}
+ROTATIONS = {"Defaults": {"task": "rotation"}, "Always trading": {"task": "rotation", "min_evidence": None}}
 
 
 def walk(files, seed, options):
@@ -67,7 +58,7 @@ def main():
         rows.append([name, *cells(runs), f"{np.median([run['learned'] for run in runs]):+.2f}"])
     print(table(["Market", *headings, "Median gap, had it always traded"], rows), flush=True)
     rows = []
-    for name, options in IDEAS.items():
+    for name, options in ROTATIONS.items():
         runs = walks([HOURLY], options)
         excess = [run["episodes"]["mean_excess"] for run in runs]
         rows.append([name, *cells(runs), ", ".join(f"{value:+.1%}" for value in excess)])

@@ -206,10 +206,9 @@ class Settings:
             yield f"idle={self.idle} leaves nothing to choose but long. Set short=true."
         if self.drawdown_pause and not self.max_drawdown:
             yield "drawdown_pause is the pause after max_drawdown is reached. Set max_drawdown."
-        for name, value in POOLED.items() if self.task == "allocation" else ():
-            if getattr(self, name) not in (None, value):
-                advice = "Use max_weight" if name == "max_position" else "Leave it out"
-                yield f"{name}={getattr(self, name)} does not go with task=allocation. {advice}, or use task=rotation."
+        for name in self.unpooled if self.task == "allocation" else ():
+            advice = "Use max_weight" if name == "max_position" else "Leave it out"
+            yield f"{name}={getattr(self, name)} does not go with task=allocation. {advice}, or use task=rotation."
         if self.account_inputs == "units" and self.task not in (None, "portfolio"):
             yield f"account_inputs=units needs task=portfolio, not task={self.task}."
         if self.targets == "every" and self.n_step > 1:
@@ -234,6 +233,11 @@ class Settings:
             yield "replay holds fewer steps than one batch. Raise replay or lower batch."
         if self.features == () and not self.columns:
             yield "features and columns are both empty, so the agent is blind."
+
+    @property
+    def unpooled(self) -> list[str]:
+        """The settings whose values do not go with learning from a whole universe at once."""
+        return [name for name, value in POOLED.items() if getattr(self, name) not in (None, value)]
 
     @property
     def discount(self) -> float:

@@ -79,3 +79,43 @@ def run_cerebro(feeds, /, strategy=btdqn.DQNStrategy, *, fee=0.001, cerebro=None
     cerebro.addanalyzer(btdqn.analyzers.Ledger, _name="ledger")
     done = cerebro.run()[0]
     return done, done.analyzers.ledger.get_analysis()
+
+
+def ragged(assets=8, bars=300, seed=0, **shape):
+    """A universe with late listings, halts with and without rows, delistings, and a `member` column that changes."""
+    rng, universe = np.random.default_rng(seed), {}
+    for asset in range(assets):
+        frame = gappy(1000 * seed + asset, bars, **shape)
+        member = np.cumsum(rng.random(bars) < 0.008) % 2 == (asset % 4 == 3)
+        frame = frame.assign(member=(member | (asset == 0)).astype(float))
+        halt = frame.index[rng.integers(bars - 30) :][: rng.integers(1, 25)]
+        if asset % 3 == 1:
+            frame = frame.drop(halt)
+        elif asset % 3 == 2:
+            frame.loc[halt, "volume"] = 0.0
+        first = rng.integers(bars - 40) if asset % 4 == 1 else 0
+        universe[f"S{asset}"] = frame.iloc[first : rng.integers(bars * 3 // 4, bars - 5) if asset % 4 == 2 else None]
+    return universe
+
+
+def until(universe, time):
+    return {name: frame[:time] for name, frame in universe.items()}
+
+
+def busy_allocator(universe, bars=150, scale=1.0, **settings):
+    """An allocation that has seen the first `bars` bars, with random weights."""
+    seen = until(universe, next(iter(universe.values())).index[bars - 1])
+    agent = busy_agent(seen, bars, **{"task": "allocation", "screening": None, "gamma": 0.8} | settings)
+    return replace(agent, weights={name: scale * w if "head" in name else w for name, w in agent.weights.items()})
+
+
+def signalled_universe(assets=20, bars=700, edge=0.1, junk=0, seed=0):
+    """Each asset's lasting column `signal` adds `edge` of a deviation to its next return."""
+    rng, universe = np.random.default_rng(seed), {}
+    common = rng.normal(0.0003, 0.01, bars)
+    for asset in range(assets):
+        columns = pd.DataFrame(rng.normal(size=(bars + 100, 1 + junk))).ewm(halflife=10).mean().to_numpy()[100:] * 5.4
+        moves = common + 0.015 * (edge * np.roll(columns[:, 0], 1) + rng.normal(size=bars))
+        own = dict(zip(["signal", *(f"junk{n}" for n in range(junk))], columns.T, strict=True))
+        universe[f"S{asset}"] = bars_from(np.zeros(bars), moves).assign(**own)
+    return universe

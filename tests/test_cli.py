@@ -68,7 +68,7 @@ def test_check_and_settings(folder):
     (folder / "[bold]A.csv").write_text((folder / "A.csv").read_text())
     assert "[bold]A\n  600 bars of 1d" in call("check [bold]A.csv").stdout
     assert json.loads(call("check A.csv --interval 1w --json").stdout)[0]["bar_size"] == "1w"
-    assert "min_evidence = 1.0" in call("settings").stdout
+    assert "min_evidence = 1.65" in call("settings").stdout
 
 
 @pytest.mark.parametrize(

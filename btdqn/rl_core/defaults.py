@@ -22,8 +22,8 @@ def _filled(settings: Settings, **values: Any) -> Settings:
 
 def with_task(settings: Settings, assets: int) -> Settings:
     """The settings with their task, which must suit that many assets."""
-    settings = _filled(settings, task=default_task(assets))
-    task, usual = task_of(settings), default_task(assets)
+    settings = _filled(settings, task=default_task(settings, assets))
+    task, usual = task_of(settings), default_task(Settings(), assets)
     fewest, most = task.fewest, task.most
     if not fewest <= assets <= most:
         wanted = str(most) if fewest == most else f"{fewest} to {most}"

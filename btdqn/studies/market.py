@@ -13,10 +13,9 @@ import pandas as pd
 from btdqn.errors import DataError, SettingsError
 from btdqn.feeds import align, as_market, bar_size
 from btdqn.feeds.alignment import unite
-from btdqn.rl_core.defaults import with_task
 from btdqn.rl_core.market.assets import match_assets, same_asset
 from btdqn.rl_core.market.prices import DELISTED, HALTED, UNLISTED, Prices, listing_of
-from btdqn.rl_core.trading.tasks.catalogue import task_of
+from btdqn.rl_core.trading.tasks.catalogue import TASKS, default_task
 from btdqn.settings import Settings
 
 Data = Union[pd.DataFrame, pd.Series, str, os.PathLike[str], Mapping[str, Any], Sequence[Any], "Market"]
@@ -37,8 +36,7 @@ class Market:
             return data
         settings, unused = settings or Settings(), []
         frames = {str(name): bars for name, bars in as_market(data, columns=settings.data_columns).items()}
-        if task_of(with_task(settings, len(assets or frames))).universe:
-            with_task(settings, len(frames))  # refuses too many
+        if TASKS[settings.task or default_task(settings, len(frames))].universe:
             united, present = unite(frames)
             return cls(united, settings.columns, (_summary(frames, present),), present, settings.eligible)
         if assets is not None:

@@ -88,6 +88,6 @@ def test_size_limits_hold_also_once_unpacked(save, tmp_path):
 
 
 def test_missing_files_and_folders(tmp_path):
-    for source, message in [(tmp_path / "no.csv", "no file"), (r"C:\no.csv", "no file"), (tmp_path, "cannot be read")]:
+    for source, message in [(tmp_path / "no.csv", "no file"), (r"C:\no.csv", "no file"), (tmp_path, "no price files")]:
         with pytest.raises(DataError, match=message):
             read_bars(source)

@@ -37,7 +37,9 @@ def test_what_a_network_has_only_memorised_is_no_evidence():
     rng = np.random.default_rng(0)
     junk = {f"junk{n}": rng.normal(size=400) for n in range(30)}
     bars = signalled(bars=400, edge=0).assign(**junk)
-    agent = btdqn.train(bars, **SIGNAL | {"columns": list(junk)}, fee=0, calibrate=False, min_evidence=None)
+    agent = btdqn.train(
+        bars, **SIGNAL | {"columns": list(junk)}, fee=0, calibrate=False, screening=None, min_evidence=None
+    )
     assert btdqn.simulate(agent, bars).summary["agent"]["total_return"] > 0.5
     assert agent.evidence.t < 2
 

@@ -178,7 +178,7 @@ def test_bad_feeds_are_named(agent, data, preload):
 
 def test_too_few_feeds_and_futures_are_refused(agent, data):
     with pytest.raises(btdqn.DataError, match="trades 2 assets"):
-        run_cerebro(data, agent=busy_agent(market(2)))
+        run_cerebro(data, agent=busy_agent(market(2), task="rotation"))
     cerebro = bt.Cerebro()
     cerebro.broker.setcommission(commission=2, margin=2000, mult=10, name="A")
     with pytest.raises(btdqn.SettingsError, match="futures"):
@@ -220,7 +220,9 @@ def test_ragged_feeds_are_acted_on_only_when_all_are_fresh(preload):
 
     data = market(3)
     ragged = {"A": data["A"].drop(data["A"].index[::7]), "B": data["B"].iloc[210:], "C": data["C"].iloc[:-20]}
-    done, ledger = run_cerebro(ragged, Checked, agent=busy_agent(data), cerebro=bt.Cerebro(preload=preload))
+    done, ledger = run_cerebro(
+        ragged, Checked, agent=busy_agent(data, task="rotation"), cerebro=bt.Cerebro(preload=preload)
+    )
     assert done.decisions > 10
     assert ledger["fills"]["time"].min() > data["B"].index[230]
 
@@ -310,7 +312,7 @@ def test_similar_names_cannot_swap_a_pair_and_strange_ones_are_reported():
 @pytest.mark.parametrize("preload", [True, False])
 def test_a_limit_still_closes_positions_after_one_feed_has_ended(preload):
     data = market(2, gap=0.001, move=0.001)
-    agent = busy_agent(data, min_evidence=100, max_drawdown=0.15)
+    agent = busy_agent(data, task="rotation", min_evidence=100, max_drawdown=0.15)
     data["A"].iloc[300:, :4] *= 0.5
     with pytest.warns(btdqn.BtdqnWarning, match="bars that others lack"):
         _, ledger = run_cerebro(

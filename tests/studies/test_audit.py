@@ -57,7 +57,8 @@ def moves(bars):
 def judged(agent, data, signals, slippage=0.0):
     """The result of equal parts of the assets, each long while its signal is positive and short while negative."""
     frames = data if isinstance(data, dict) else {"A": data}
-    known = Market.of(frames, [name for name in next(iter(frames.values())) if name not in JOINED])
+    columns = [name for name in next(iter(frames.values())) if name not in JOINED]
+    known = Market.of(frames, btdqn.Settings(task="rotation", columns=columns))
     sides = np.sign(np.nan_to_num(pd.DataFrame(signals).reindex(known.index).to_numpy(float)))
     weights, actions = np.unique(np.vstack([0 * sides[:1], sides]), axis=0, return_inverse=True)
     order = np.argsort(weights.any(axis=1), kind="stable")  # flat comes first
@@ -312,7 +313,7 @@ def test_huge_counts_are_refused_before_any_work(data, name, most):
 def test_no_asset_is_dropped_silently(agent):
     with pytest.raises(btdqn.DataError, match=r"trades one asset, and the data holds 2 \(asset, B\)"):
         btdqn.backtest(agent, {"asset": gappy(), "B": gappy(1)})
-    notes = btdqn.backtest(busy_agent(market(2)), market(3)).summary["notes"]
+    notes = btdqn.backtest(busy_agent(market(2), task="rotation"), market(3)).summary["notes"]
     assert "Assets that the agent does not trade were left out: C." in notes
 
 

@@ -84,7 +84,7 @@ def test_scalers_are_fitted_anew_for_another_asset_on_bars_that_results_leave_ou
 
 def test_ragged_assets_say_what_was_cut():
     data = market(2)
-    agent = busy_agent(data)
+    agent = busy_agent(data, task="rotation")
     result = btdqn.backtest(agent, {"A": data["A"], "B": data["B"].drop(data["B"].index[250:255])})
     assert len(result.equity) == 195
     assert any("Left out 5" in note for note in result.summary["notes"])

@@ -129,9 +129,10 @@ def test_a_newer_format_and_a_damaged_database_are_refused(tmp_path):
     stored.set_user_attr("btdqn", {"format": 99})
     with pytest.raises(StorageError, match="Upgrade btdqn"):
         tune(BARS, tmp_path, **SMALL)
-    (tmp_path / "study.db").write_text("not a database")
-    with pytest.raises(StorageError, match="Cannot use the study"):
-        tune(BARS, tmp_path, **SMALL)
+    for text, message in [("CREATE TABLE studies, torn", "Cannot use the study"), ("not a database", "are yours")]:
+        (tmp_path / "study.db").write_text(text)
+        with pytest.raises(StorageError, match=message):
+            tune(BARS, tmp_path, **SMALL)
 
 
 def test_a_storage_url_is_used_and_its_secrets_are_kept(tmp_path):
@@ -202,7 +203,7 @@ def test_a_study_from_before_a_setting_existed_resumes_with_its_default(tmp_path
     about = stored.user_attrs["btdqn"]
     del about["terms"]["half_life"]
     stored.set_user_attr("btdqn", about)
-    with pytest.raises(SettingsError, match="half_life was 10000"):
+    with pytest.raises(SettingsError, match="half_life was null"):
         tune(BARS, tmp_path, trials=2, half_life=500, **SMALL)
     assert tune(BARS, tmp_path, trials=2, **SMALL).summary["tuning"]["trials"] == 2
 

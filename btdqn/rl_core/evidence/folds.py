@@ -7,7 +7,7 @@ import numpy as np
 from btdqn.settings import Settings
 
 FOLDS = 4
-FEWEST_TO_SHARE = 400  # new bars; fewer would be mostly embargo, and join the latest fold
+FEWEST_TO_SHARE = 200  # new bars; fewer would be mostly embargo, and join the latest fold
 
 
 def extend_folds(edges: list[list[int]], times: np.ndarray, members: int) -> list[list[int]]:

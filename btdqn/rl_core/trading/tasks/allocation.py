@@ -241,7 +241,7 @@ def _fund(
         places -= weight != 0
     for asset in range(len(held)):
         now, size = held[asset], abs(wanted[asset])
-        if state[asset] == OPEN and abs(now) > rules.max_position:  # it has grown past its limit
+        if state[asset] == OPEN and rules.max_position < min(abs(now), 1.0):  # it has grown past its limit
             wanted[asset] = np.sign(wanted[asset]) * min(size, cap)
         elif size and abs(wanted[asset] - now) < smallest * max(abs(now), equal):
             wanted[asset] = now

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from btdqn.rl_core.trading.rules import ALLOCATION, BUY_SELL, FLAT, HOLDINGS, KEEP, REWARDS, AllocationRules, Rules
-from btdqn.settings import Settings
+from btdqn.settings import TASKS_OF, Settings
 
 if TYPE_CHECKING:  # reports read the traits, and must not wait for Numba
     from btdqn.rl_core.market.preprocessing import Preprocessing
@@ -86,8 +86,11 @@ TASKS = {
 }
 
 
-def default_task(assets: int) -> str:
-    return "single" if assets == 1 else "allocation"
+def default_task(settings: Settings, assets: int) -> str:
+    """Settings that only one kind of task has speak for that kind."""
+    if any(getattr(settings, name) for name, tasks in TASKS_OF.items() if tasks == ("allocation",)):
+        return "allocation"
+    return "single" if assets == 1 else "rotation" if settings.unpooled else "allocation"
 
 
 def task_of(settings: Settings) -> Task:

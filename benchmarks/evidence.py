@@ -1,0 +1,32 @@
+"""Whether the evidence of a single asset's agent is honest on noise, and steady when the agent is resumed."""
+
+from functools import partial
+
+import numpy as np
+
+import btdqn
+from benchmarks.common import market_files, table
+from btdqn.studies.workers import Workers
+
+
+def _t(seed):
+    bars = btdqn.read_bars(f"synthetic:noise,bars=5000,seed={seed}")
+    return btdqn.train(bars, fee=0, interest=0, short=seed % 2 == 1, seed=seed, epochs=0).evidence.t
+
+
+def main():
+    t = np.array(Workers().run([partial(_t, seed) for seed in range(100)]))
+    row = [f"{t.mean():+.2f}", f"{t.std():.2f}", int((t > btdqn.Settings().min_evidence).sum())]
+    print(table(["Mean t on 100 noise series without costs", "Its deviation", "Pass the gate"], [row]), flush=True)
+
+    bars = btdqn.read_bars(*market_files("AAPL.csv"))
+    agents = [btdqn.train(bars.iloc[:-50])]
+    for end in range(len(bars) - 45, len(bars) + 1, 5):
+        agents.append(btdqn.train(bars.iloc[:end], resume=agents[-1]))
+    changes = int(np.count_nonzero(np.diff([agent.holds for agent in agents])))
+    row = [", ".join(f"{agent.evidence.t:.2f}" for agent in agents), changes]
+    print(table(["t on AAPL, resumed ten times with five more bars", "Changes between trading and holding"], [row]))
+
+
+if __name__ == "__main__":
+    main()
