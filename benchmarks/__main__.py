@@ -7,6 +7,7 @@ NAMES = [
     "learning",
     "backtesting",
     "real",
+    "against_qlib",
     "pipeline",
     "scale",
     "reading",
