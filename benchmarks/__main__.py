@@ -9,6 +9,7 @@ NAMES = [
     "real",
     "universes",
     "evidence",
+    "against_qlib",
     "pipeline",
     "scale",
     "reading",
