@@ -86,7 +86,7 @@ def test_a_delisted_asset_becomes_cash_at_its_last_close_and_a_halted_one_keeps_
     flat = bars_from(np.zeros(300), np.zeros(300))
     universe = {"stays": flat, "ends": flat.iloc[:200] * 2, "halts": flat.drop(flat.index[180:260]) * 3}
     result = btdqn.backtest(busy_allocator(universe, min_evidence=100, fee=0), universe)
-    assert result.equity.tolist() == pytest.approx([10_000] * 151) == result.benchmark.tolist()
+    assert result.equity.tolist() == pytest.approx([10_000] * 150) == result.benchmark.tolist()
     assert result.summary["delisted"] == 1
     assert result.weights.loc[flat.index[199]].tolist() == pytest.approx([1 / 3] * 3, rel=1e-3)
     assert result.weights.loc[flat.index[201]].tolist() == pytest.approx([1 / 3, 0, 1 / 3], rel=1e-3)

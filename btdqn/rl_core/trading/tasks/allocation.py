@@ -24,6 +24,7 @@ EQUAL, CHANGED, TILTED = 1, 2, 3  # beside FLAT, the account's holding: the benc
 # Of a position, or of an equal weight if that is more. A change of a fifth gains (1/5)^2 of what the position does.
 SMALLEST_TRADE = 0.2
 DUST = 0.01  # the same, where the weights are prescribed
+BISECTIONS = 64  # to the precision of a float
 
 
 def act(rules: Any, account: Any, history: Any, close: Any, action: Any, values: Any, room: Any) -> Any:
@@ -62,65 +63,45 @@ def act(rules: Any, account: Any, history: Any, close: Any, action: Any, values:
 def _best_within_limits(
     rules: Rules, history: np.ndarray, signals: np.ndarray, held: np.ndarray, state: np.ndarray, wanted: np.ndarray
 ) -> None:
-    equal = 1 / max(_count(state, OPEN), 1)
-    _best(rules, signals, held, state, equal, 1.0, wanted)
-    if _keep_largest(rules, held, state, wanted):
-        _best(rules, signals, held, state, equal, 1.0, wanted)
+    if rules.max_holdings:  # ranked before the cap, at which many would tie
+        _best(rules, signals, held, state, 1.0, np.inf, wanted)
+        _keep_largest(rules, held, state, wanted)
+    _best(rules, signals, held, state, 1.0, rules.max_position, wanted)
     exposure = _exposure(rules, history, wanted)
     if exposure < 1:
-        _best(rules, signals, held, state, equal, exposure, wanted)
+        _best(rules, signals, held, state, exposure, rules.max_position, wanted)
 
 
 @compiled
 def _best(
-    rules: Rules,
-    signals: np.ndarray,
-    held: np.ndarray,
-    state: np.ndarray,
-    equal: float,
-    exposure: float,
-    out: np.ndarray,
+    rules: Rules, signals: np.ndarray, held: np.ndarray, state: np.ndarray, exposure: float, cap: float, out: np.ndarray
 ) -> None:
-    """Find by bisection the shadow price at which the weights fill `exposure`. A lone asset competes with cash."""
-    assets, high = len(held), 1.0
+    """Find by bisection the shadow price at which the weights fill `exposure`.
+
+    At its lowest, the price makes buying the equal weights free. What is not wanted even then stays in cash.
+    """
+    assets, equal = len(held), 1 / max(_count(state, OPEN), 1)
+    values, risks = signals[VALUE * assets :], signals[RISK * assets :]
+    low, high = -rules.cost_rate, 1.0
     for asset in range(assets):
-        high = max(high, abs(signals[asset]) + 2 * signals[RISK * assets + asset] / exposure)
-    low = 0.0 if equal == 1 else -high
-    for _ in range(64):  # to the precision of a float
-        middle = (low + high) / 2
-        if _at_price(rules, signals, held, state, equal, exposure, middle, out) > exposure:
-            low = middle
-        else:
-            high = middle
-    _at_price(rules, signals, held, state, equal, exposure, high, out)
+        high = max(high, abs(values[asset]) + 2 * risks[asset] / exposure)
+    for attempt in range(BISECTIONS + 1):
+        price, gross = (low + high) / 2 if attempt < BISECTIONS else high, 0.0
+        for asset in range(assets):
+            out[asset] = held[asset] if state[asset] == SHUT else 0.0
+            if state[asset] == OPEN:
+                give = exposure / risks[asset]  # so that less exposure is the same portfolio, smaller
+                aim, band = equal * exposure + values[asset] * give, (rules.cost_rate + rules.surcharges[asset]) * give
+                long = _nearest(held[asset], aim - price * give, band)
+                short = _nearest(held[asset], aim + (max(price, 0.0) + rules.short_cost) * give, band)
+                out[asset] = min(long, cap) if long > 0 else max(min(short, 0.0), -cap)
+            gross += abs(out[asset])
+        low, high = (price, high) if gross > exposure else (low, price)
 
 
 @compiled
-def _at_price(
-    rules: Rules,
-    signals: np.ndarray,
-    held: np.ndarray,
-    state: np.ndarray,
-    equal: float,
-    exposure: float,
-    price: float,
-    out: np.ndarray,
-) -> float:
-    """Write each asset's best weight when a unit of the budget costs `price`, and return their gross sum."""
-    assets, gross, largest = len(held), 0.0, rules.max_position
-    for asset in range(assets):
-        weight = held[asset] if state[asset] == SHUT else 0.0
-        if state[asset] == OPEN:
-            give = exposure / signals[RISK * assets + asset]  # so that less exposure is the same portfolio, smaller
-            band, centre = (rules.cost_rate + rules.surcharges[asset]) * give, equal * exposure + signals[asset] * give
-            aim = centre - price * give
-            weight = min(max(held[asset], aim - band), aim + band, largest)
-            if weight <= 0:
-                aim = centre + (max(price, 0.0) + rules.short_cost) * give
-                weight = max(min(max(held[asset], aim - band), aim + band, 0.0), -largest)
-        out[asset] = weight
-        gross += abs(weight)
-    return gross
+def _nearest(held: float, aim: float, band: float) -> float:
+    return min(max(held, aim - band), aim + band)
 
 
 @compiled
@@ -190,15 +171,15 @@ def _count(state: np.ndarray, kind: int) -> int:
 
 
 @compiled
-def _keep_largest(rules: Rules, held: np.ndarray, state: np.ndarray, wanted: np.ndarray) -> bool:
-    """Under `max_holdings`, mark all but the largest wanted positions to be sold, and say whether that cut any."""
+def _keep_largest(rules: Rules, held: np.ndarray, state: np.ndarray, wanted: np.ndarray) -> None:
+    """Under `max_holdings`, mark all but the largest wanted positions to be sold."""
     if not rules.max_holdings:
-        return False
-    places, chosen, cut = rules.max_holdings, OPEN + 1, False
+        return
+    places, chosen = rules.max_holdings, OPEN + 1
     for asset in range(len(held)):
         places -= state[asset] == SHUT and held[asset] != 0
     for _ in range(min(places, len(held))):
-        best, size = -1, -1.0
+        best, size = -1, 0.0
         for asset in range(len(held)):
             # What is held keeps its place until another is wanted twice as much.
             claim = abs(wanted[asset]) * (2.0 if held[asset] else 1.0)
@@ -208,10 +189,9 @@ def _keep_largest(rules: Rules, held: np.ndarray, state: np.ndarray, wanted: np.
             state[best] = chosen
     for asset in range(len(held)):
         if state[asset] == OPEN:
-            cut, state[asset], wanted[asset] = True, TO_SELL, 0.0
+            state[asset], wanted[asset] = TO_SELL, 0.0
         elif state[asset] == chosen:
             state[asset] = OPEN
-    return cut
 
 
 @compiled
@@ -243,6 +223,8 @@ def _fund(
         now, size = held[asset], abs(wanted[asset])
         if state[asset] == OPEN and rules.max_position < min(abs(now), 1.0):  # it has grown past its limit
             wanted[asset] = np.sign(wanted[asset]) * min(size, cap)
+        elif state[asset] == OPEN and size < smallest / 4 * min(equal, abs(now)):  # what would be left is dust
+            wanted[asset] = 0.0
         elif size and abs(wanted[asset] - now) < smallest * max(abs(now), equal):
             wanted[asset] = now
         elif size and not now:
