@@ -31,39 +31,29 @@ def equal_weights(
 
     An asset that leaves the set is sold, and the parts are restored on a month's first bar if the set has changed.
     """
-    members, status, months = prices.members, prices.status, prices.times.astype("M8[ns]").astype("M8[M]")
-    leaving, month_begins = (
-        (status == DELISTED) | (prices.tradable & ~members),
-        np.append(True, months[1:] != months[:-1]),
-    )
-    units, owed, value = np.zeros(len(prices.names)), np.zeros(len(prices.names)), np.full(len(prices), float(cash))
-    changed, quiet = True, np.append(False, (leaving[1:] == leaving[:-1]).all(axis=1)) & ~month_begins
-    sales = units > 0
+    months, ended = prices.times.astype("M8[ns]").astype("M8[M]"), prices.status == DELISTED
+    leaving, month_begins = ended | (prices.tradable & ~prices.members), np.append(True, months[1:] != months[:-1])
+    eventful = month_begins | np.append(True, (leaving[1:] != leaving[:-1]).any(axis=1))
+    (units, owed), value = np.zeros((2, len(prices.names))), np.full(len(prices), float(cash))
+    changed, pending = True, False
     for row in range(len(prices) - 1):
-        if not quiet[row] or owed.any() or sales.any():
-            close, open_ = prices.bars[row, CLOSE], prices.bars[row + 1, OPEN]
-            ended, moves = status[row] == DELISTED, (open_ / close - 1) / (price_limit or np.inf)
-            bid = np.where(ended, close, open_ * (1 - slippage)) * (1 - fees)
-            ask = open_ * (1 + slippage) * (1 + fees)
-            can_sell, can_buy = (
-                ended | (prices.tradable[row + 1] & (moves > -1)),
-                prices.tradable[row + 1] & (moves < 1),
-            )
-            sales = leaving[row] & (units > 0)
-            changed |= sales.any()
-            cash += units[sales & can_sell] @ bid[sales & can_sell]
-            units[sales & can_sell], owed[leaving[row]] = 0.0, 0.0
-            if (
-                month_begins[row]
-                and (changed or (members[row] & (units == 0) & (owed == 0)).any())
-                and members[row].any()
-            ):
-                part = (cash + (units * open_)[members[row]].sum()) / members[row].sum()
-                excess = np.maximum(units - part / open_, 0) * (members[row] & can_sell)
+        if eventful[row] or pending:
+            close, open_, tradable = prices.bars[row, CLOSE], prices.bars[row + 1, OPEN], prices.tradable[row + 1]
+            moves = (open_ / close - 1) / (price_limit or np.inf)
+            can_sell, can_buy = ended[row] | (tradable & (moves > -1)), tradable & (moves < 1)
+            bid = np.where(ended[row], close, open_ * (1 - slippage)) * (1 - fees)
+            changed |= bool((units + owed)[leaving[row]].any())
+            sold, owed = units * (leaving[row] & can_sell), owed * ~leaving[row]
+            cash, units = cash + sold @ bid, units - sold
+            parts = prices.candidates[row] & (prices.tradable[row] | (units == 0))  # a halted holding stays as it is
+            if month_begins[row] and parts.any() and (changed or not (units + owed)[parts].all()):
+                part = (cash + (units * open_)[parts].sum()) / parts.sum()
+                excess = np.maximum(units - part / open_, 0) * (parts & can_sell)
                 cash, units, changed = cash + excess @ bid, units - excess, False
-                owed = np.maximum(part - units * open_, 0) * members[row]
+                owed = np.maximum(part - units * open_, 0) * parts
                 owed *= cash / (owed.sum() or 1.0)
             spent = owed * can_buy  # what cannot be bought yet waits with its money
-            cash, units, owed = cash - spent.sum(), units + spent / ask, owed - spent
+            cash, units, owed = cash - spent.sum(), units + spent / (open_ * (1 + slippage) * (1 + fees)), owed - spent
+            pending = bool(owed.any() or units[leaving[row]].any())
         value[row + 1] = cash + units @ prices.bars[row + 1, CLOSE]
     return value

@@ -56,6 +56,7 @@ class Agent:
     facts: dict[str, Any] = field(default_factory=dict)  # about the training bars, such as a pair's cointegration
     landmarks: Landmarks = ()  # by which it knows the bars that it learned from under other dates
     selected: list[list[bool]] | None = None  # for each member, the input channels that passed the screening
+    slopes: list[float] | None = None  # of a linear rule that stands in for an allocation's networks
 
     def __repr__(self) -> str:
         return f"<Agent: {self.description}>"
@@ -75,9 +76,9 @@ class Agent:
     def belief(self) -> float:
         """How far its evidence lets an allocation move from the benchmark: James and Stein's factor, 0 at the gate."""
         needed = self.settings.min_evidence
-        if needed is None or self.evidence is None or (gate := self.evidence.gate(needed)) <= 0:
+        if needed is None or self.evidence is None or needed <= 0:
             return 1.0
-        return 0.0 if self.holds else 1 - (gate / self.evidence.t) ** 2
+        return 0.0 if self.holds else 1 - (needed / self.evidence.t) ** 2
 
     @property
     def stance(self) -> str:
@@ -131,7 +132,7 @@ class Agent:
 
     def linear(self) -> Self:
         """An allocation's ridge regression, trading in place of its networks."""
-        return replace(self.ungated(), blend=Blend([0.0, 1.0], []))
+        return replace(self.ungated(), slopes=self.facts["ridge"])
 
     def on(self, names: Sequence[str]) -> Self:
         """The same agent, for assets by these names."""
@@ -193,9 +194,7 @@ class Agent:
         network.load_state_dict(self.weights)
         network.select(self.selected).placed("cpu", torch.float64).requires_grad_(False)
         if self.task.universe:
-            return Allocator(
-                network, self.settings, self.belief, self.facts["ridge"] if self.blend.weights[1:] else None
-            )
+            return Allocator(network, self.settings, self.belief, self.slopes)
         return Policy(network, self.settings, self.fit, self.blend)
 
     def _try_out(self) -> None:

@@ -16,7 +16,7 @@ from btdqn.rl_core.evidence.screening import screen
 from btdqn.rl_core.market.cross_section import CrossSection, channel_names
 from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.prices import Prices
-from btdqn.rl_core.market.spreads import split_spreads
+from btdqn.rl_core.market.spreads import half_spreads
 from btdqn.rl_core.memory import check_memory
 from btdqn.rl_core.trading.account import new_accounts
 from btdqn.rl_core.trading.rules import FALLBACK, GREEDY
@@ -51,7 +51,7 @@ class PooledTraining(BaseTraining):
                 f"Too few bars to train on: the eligible assets have {len(self.replay.steps)} with trades after the "
                 f"{inputs.first} that warm each one's features up. Give longer histories."
             )
-        slippage, surcharges = split_spreads(prices, True) if settings.slippage is None else (settings.slippage, ())
+        slippage, surcharges = (0.0, half_spreads(prices)) if settings.slippage is None else (settings.slippage, ())
         space = task_of(settings).action_space(settings, prices.names, 1.0)
         rules = make_rules(settings, space, self.preprocessing, training_fee(settings), slippage, surcharges)
         self.simulator = judging(Simulator(rules, prices), settings.fee)

@@ -106,7 +106,8 @@ class BaseTraining:
         blend, evidence = self._blend_and_evidence()
         if evidence and self.remembered and earlier and earlier.evidence:
             evidence = evidence.pooled(earlier.evidence, self.remembered)
-        if evidence and self.same and self.same.settings.min_evidence is not None:
+        # An allocation moves by degrees, and so cannot flip.
+        if evidence and self.same and self.same.settings.min_evidence is not None and not self.same.task.universe:
             evidence = replace(evidence, incumbent=not self.same.holds)
         agent = Agent(
             settings=self.asked,

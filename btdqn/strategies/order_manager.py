@@ -57,7 +57,8 @@ class OrderManager:
             for feed, price in zip(self.feeds, close.tolist(), strict=True)
         ]
         if self.simulated and self.broker.p.slip_open:
-            slippage = self.broker.p.slip_perc or self.broker.p.slip_fixed / close.min()
+            cheapest = min(price for feed, price in zip(self.feeds, close.tolist(), strict=True) if len(feed))
+            slippage = self.broker.p.slip_perc or self.broker.p.slip_fixed / cheapest
         return np.round(fees, 14), slippage
 
     def sync(self, weights: np.ndarray, lapse: bool = False) -> bool:

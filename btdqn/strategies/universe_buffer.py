@@ -119,9 +119,12 @@ class LiveUniverse(UniverseBuffer):
         coming = {asset: next_time(feed) for asset, feed in enumerate(self.feeds) if asset not in self._fresh}
         if any(when and when < np.inf and self._time(asset, when) == time for asset, when in coming.items()):
             return False  # a feed that stamps the day differently is still to come
-        if self.row >= 0 and time <= self.now():
-            raise self._disordered(min(self._fresh))
-        self._begin_row(time)
+        # A live feed's bar may come a moment after the others', when the decision on it has been made.
+        late = self.row >= 0 and time == self.now() and LISTED not in self._listing[self._place, list(self._fresh)]
+        if not late:
+            if self.row >= 0 and time <= self.now():
+                raise self._disordered(min(self._fresh))
+            self._begin_row(time)
         bars, status = self._bars[self._place], self._listing[self._place]
         for asset in self._fresh:
             bars[:, asset], self._lengths[asset] = [line[0] for line in self.lines[asset]], len(self.clocks[asset])
@@ -132,13 +135,13 @@ class LiveUniverse(UniverseBuffer):
                 )
                 self._bars[: self._place, VOLUME + 1 :, asset] = bars[VOLUME + 1 :, asset]
             status[asset] = LISTED
-        for asset, when in coming.items():
+        for asset, when in () if late else coming.items():
             if status[asset] != UNLISTED:
                 status[asset] = DELISTED if when == np.inf else HALTED
         self._fresh, self.close = set(), bars[CLOSE]
         self._check(self._times[self._place :], bars[None])
         self._first_volume[(bars[VOLUME] > 0) & (self._first_volume > self.row)] = self.row
-        return True
+        return not late
 
     def _begin_row(self, time: int) -> None:
         """Add a row on which every asset repeats its last close."""

@@ -142,7 +142,7 @@ def prepare(
     if chosen.fee != agent.settings.fee:
         notes.append(f"The agent was made for a fee of {agent.settings.fee:.3%}, and pays {chosen.fee:.3%} here.")
     notes += filter(None, [bar_size_complaint(agent, market.index[-1000:])])
-    costs = Costs.of(chosen, market.prices[: first + 1], 0.0 if other else agent.fit.slippage)
+    costs = Costs.of(chosen, market.prices, first, 0.0 if other else agent.fit.slippage)
     return (
         market,
         [(first, agent.on(market.names))],
@@ -172,7 +172,7 @@ def judge(
 ) -> Result:
     """A result from the record of a run. Its verdict is on that and the `others`, of further seeds, together."""
     scored, agent = market[schedule[0][0] :], schedule[-1][1]
-    benchmark = benchmark_of(scored, costs, agent.settings.price_limit)
+    benchmark = benchmark_of(market, schedule[0][0], costs, agent.settings.price_limit)
     facts = {
         "version": __version__,
         "engine": "backtrader",

@@ -12,7 +12,7 @@ from btdqn.feeds import make_feed
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.dqn.network import one_thread
 from btdqn.rl_core.market.prices import LISTED, VOLUME, Prices
-from btdqn.rl_core.market.spreads import split_spreads
+from btdqn.rl_core.market.spreads import half_spreads, half_spreads_from
 from btdqn.rl_core.trading.account import CASH, new_accounts, units_of
 from btdqn.rl_core.trading.rules import FALLBACK, GREEDY, Rules
 from btdqn.rl_core.trading.simulator import Rollout, Simulator
@@ -29,15 +29,16 @@ class Costs(NamedTuple):
     slippage: float
     interest: float
     risk_free: float | None = None  # what the invested money forgoes
-    surcharges: tuple[float, ...] = ()  # in a universe, each asset's half-spread beyond `slippage`, paid with its fee
+    surcharges: tuple[float, ...] = ()  # in a universe, each asset's half-spread, paid with its fee
 
     @classmethod
-    def of(cls, settings: Settings, history: Prices, known: float = 0.0) -> "Costs":
-        """The default slippage is half the spread that the bars before the test show, if more than is `known`."""
+    def of(cls, settings: Settings, prices: Prices, first: int, known: float = 0.0) -> "Costs":
+        """The default slippage is half the spread that the bars up to `first` show, if more than is `known`."""
         slippage, surcharges = settings.slippage, np.zeros(0)
-        if slippage is None:
-            slippage, surcharges = split_spreads(history, by_asset=history.listing is not None)
-            slippage = max(slippage, known)
+        if slippage is None and prices.listing is not None:
+            slippage, surcharges = 0.0, half_spreads_from(prices, first)
+        elif slippage is None:
+            slippage = max(known, float(half_spreads(prices[: first + 1]).max()))
         beyond = tuple(surcharges.tolist()) if surcharges.any() else ()
         return cls(settings.cash, settings.fee, slippage, settings.interest, settings.risk_free, beyond)
 
@@ -119,16 +120,13 @@ def through_simulator(market: Market, schedule: Schedule, costs: Costs, delay: i
     return _record(market, Rollout.joined(rollouts), account, costs)
 
 
-def benchmark_of(market: Market, costs: Costs, price_limit: float | None) -> pd.Series:
-    """From the market's first bar: buy-and-hold, or a universe's equal weights."""
+def benchmark_of(market: Market, first: int, costs: Costs, price_limit: float | None) -> pd.Series:
+    """From the row `first` on: buy-and-hold, or a universe's equal weights."""
     if market.present is None:
-        return analyzers.buy_and_hold(market.frames, cash=costs.cash, fee=costs.fee, slippage=costs.slippage)
-    paid: dict[str, Any] = {
-        "fees": costs.fees(len(market.names)),
-        "slippage": costs.slippage,
-        "price_limit": price_limit,
-    }
-    return pd.Series(analyzers.equal_weights(market.prices, cash=costs.cash, **paid), market.index, name="benchmark")
+        return analyzers.buy_and_hold(market[first:].frames, cash=costs.cash, fee=costs.fee, slippage=costs.slippage)
+    paid: dict[str, Any] = {"cash": costs.cash, "fees": costs.fees(len(market.names)), "slippage": costs.slippage}
+    value = analyzers.equal_weights(market.prices[first:], price_limit=price_limit, **paid)
+    return pd.Series(value, market.index[first:], name="benchmark")
 
 
 def follow(market: Market, rules: Rules, actions: np.ndarray, costs: Costs, values: np.ndarray | None = None) -> Record:

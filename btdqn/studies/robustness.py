@@ -30,9 +30,8 @@ def robustness_checks(market: Market, schedule: Schedule, costs: Costs, result: 
     fees = sorted({*FEES, costs.fee, 2 * costs.fee})
     jobs = [partial(_rerun, shared, schedule, costs._replace(fee=fee)) for fee in fees]
     late, *curve = pool.run([partial(_rerun, shared, schedule, costs, delay=1), *jobs])
-    scored = market[first:]
     for fee, row in zip(fees, curve, strict=True):
-        held = benchmark_of(scored, costs._replace(fee=fee), settings.price_limit)
+        held = benchmark_of(market, first, costs._replace(fee=fee), settings.price_limit)
         row |= {"fee": fee, "benchmark_return": float(held.iloc[-1] / costs.cash - 1)}
     facts: dict[str, Any] = {"delay": late, "fee_curve": curve}
     if schedule[-1][1].task.universe:

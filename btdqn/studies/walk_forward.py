@@ -100,7 +100,7 @@ def walk_forward(
         for n in range(seeds)
     ]
 
-    costs = Costs.of(settings, market.prices[: spans[0][1] + 1])
+    costs = Costs.of(settings, market.prices, spans[0][1])
     backtests = [partial(through_backtrader, shared, schedule, costs) for schedule in schedules]
     records = pool.run(backtests, progress and partial(progress, "Backtesting"))
     notes = [f"There are too few bars for {folding.folds} folds, so it used {len(spans)}."] * (

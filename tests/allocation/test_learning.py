@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import btdqn
-from tests.markets import bars_from, signalled, signalled_universe, until
+from tests.markets import bars_from, market, signalled, signalled_universe, until
 
 JUNK = [f"junk{n}" for n in range(10)]
 QUICK = {"episodes": 10, "updates": 15, "batch": 512, "epochs": 1, "window": 20}
@@ -84,3 +84,10 @@ def test_junk_columns_cost_a_single_asset_little_of_its_edge():
         return (sides * bars["signal"].shift()[sides.index]).mean()
 
     assert agreement() > 0.95 > 0.8 > agreement(screening=None)
+
+
+@pytest.mark.parametrize("limits", [{}, {"target_volatility": 0.1}])
+def test_the_evidence_on_noise_is_no_larger_than_luck(limits):
+    settings = QUICK | {"episodes": 2, "epochs": 0} | limits
+    t = [btdqn.train(market(4, seed, bars=500), **settings).evidence.t for seed in range(8)]
+    assert max(t) < 2.5

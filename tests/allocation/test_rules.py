@@ -203,3 +203,58 @@ def test_what_does_not_suit_a_universe_is_refused(change, settings, message):
     universe = ragged(4)
     with pytest.raises(btdqn.BtdqnError, match=message):
         btdqn.train(universe | {"S0": change(universe["S0"])}, **settings)
+
+
+def penny(seed, bars=400):
+    return (gappy(seed, bars) / 100).round(2).assign(volume=1.0)
+
+
+def test_spreads_do_not_depend_on_which_other_assets_come_and_go():
+    pennies = {f"P{n}": penny(n) for n in range(4)}
+    agent = busy_allocator(pennies, scale=0.1)
+    alone, joined = (
+        assert_agree(agent, pennies | more) for more in ({}, {"new": gappy(7)[-20:], "dead": gappy(5)[:60]})
+    )
+    np.testing.assert_allclose(joined.equity[:-20], alone.equity[:-20], rtol=1e-9)
+
+
+def test_an_asset_that_is_listed_during_the_test_pays_its_price_step():
+    data = market(3) | {"new": penny(9)[200:]}
+    fills = assert_agree(busy_allocator(market(3)), data).fills.query("asset == 'new'")
+    assert (fills["fee"] / (fills["size"] * fills["price"]).abs()).min() > 0.004
+
+
+def test_a_halted_assets_part_waits_for_it():
+    data = market(3) | {"coin": gappy(7, 560, "D")}
+    result = btdqn.backtest(busy_allocator(data, min_evidence=100), data, start="2015-10-03")  # a Saturday
+    held = btdqn.analyzers.buy_and_hold(result.bars, cash=10_000, fee=0.001, slippage=0)
+    np.testing.assert_allclose(result.benchmark, held, rtol=1e-12)
+    assert result.weights.loc["2015-10-07"].tolist() == pytest.approx([0.25] * 4, abs=0.02)
+
+
+def test_limits_hold_together():
+    data = {n: gappy(n, 600) for n in range(30)}
+    calm = btdqn.simulate(busy_allocator(data, target_volatility=0.02, max_weight=0.05), data)
+    assert calm.summary["agent"]["volatility"] == pytest.approx(0.02, rel=0.2)
+    both = btdqn.simulate(busy_allocator(market(8), short=True, price_limit=0.02), market(8))
+    assert both.weights.abs().sum(axis=1).max() < 1.05
+
+
+@pytest.mark.filterwarnings("ignore::btdqn.BtdqnWarning")
+def test_a_live_bar_that_comes_a_moment_late_is_taken_in():
+    class Live(btdqn.feeds.ArrayFeed):
+        params = (("pauses", ()),)
+
+        def islive(self):
+            return True
+
+        def _load(self):
+            if self._row in self.p.pauses:
+                self.p.pauses.remove(self._row)
+                return None
+            return super()._load()
+
+    data = market(2)
+    feeds = {"A": Live(dataname=data["A"], pauses=[201] * 3), "B": Live(dataname=data["B"], pauses=[200] * 2)}
+    _, ledger = run_cerebro(feeds, agent=busy_allocator(data))
+    assert ledger["fills"]["time"].max() > data["A"].index[300]

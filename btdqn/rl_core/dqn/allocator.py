@@ -10,7 +10,7 @@ from btdqn.rl_core.dqn.network import Network
 from btdqn.rl_core.market.cross_section import CrossSection, mean_among
 from btdqn.rl_core.market.prices import DELISTED, Prices
 from btdqn.rl_core.trading.simulator import Rollout, Simulator
-from btdqn.rl_core.trading.tasks.allocation import OPEN, SHUT, TO_SELL
+from btdqn.rl_core.trading.tasks.allocation import BUYABLE, SHUT, TO_SELL, WAITING
 from btdqn.settings import Settings
 
 # Published signals earn a quarter less on bars after their sample than within it (McLean and Pontiff 2016).
@@ -78,5 +78,6 @@ def signals(inputs: CrossSection, bars: slice, advantages: np.ndarray) -> np.nda
 def with_states(prices: Prices, values: np.ndarray, risk: np.ndarray) -> np.ndarray:
     """The signals of all the bars but the first."""
     status, months = prices.status[1:], prices.times.astype("M8[ns]").astype("M8[M]")
-    state = np.select([prices.members[1:], prices.tradable[1:] | (status == DELISTED)], [OPEN, TO_SELL], SHUT)
+    kinds = prices.members[1:], prices.tradable[1:] | (status == DELISTED), prices.candidates[1:]
+    state = np.select(kinds, [BUYABLE, TO_SELL, WAITING], SHUT)
     return np.hstack([values, risk, state, (months[1:] != months[:-1])[:, None]])

@@ -81,20 +81,23 @@ def gather_pooled(replay: PooledReplay, simulator: Simulator, signals: np.ndarra
     assets; the gain is that times the value which the policy held beyond the benchmark, less its further costs.
     """
     inputs, prices, rules = replay.inputs, simulator.prices, simulator.rules
-    values, unit, close = signals[:-1, : len(prices.names)], inputs.unit[:-2], prices.close[inputs.first : -1]
+    # A row is a decision. The last is left out, as its return ends after the bars do.
+    values, unit, returns = signals[:-1, : len(prices.names)], inputs.unit[:-2], replay.returns[:-2]
     held, paid = [], []
     for rollout in rollouts:
-        worth = units_of(rollout.accounts[0]) * close
-        equity = np.maximum(rollout.accounts[0, :, CASH] + worth.sum(axis=1), 1e-300)
-        held.append(((worth / equity[:, None])[1:] * values).sum())
-        row, asset, size, price = rollout.orders[rollout.orders[:, 0] > inputs.first + 1].T  # less the first entry
+        accounts = rollout.accounts[0]  # as each decision found them, so the next row is what it led to
+        worth = units_of(accounts) * prices.close[inputs.first : -1]
+        equity = np.maximum(accounts[:, CASH] + worth.sum(axis=1), 1e-300)
+        held.append(np.vdot(worth[1:] / equity[1:, None], values))
+        row, asset, size, price = rollout.orders[~np.isnan(rollout.orders[:, 3])].T
         rate = rules.fee + rules.slippage + rules.surcharges[asset.astype(int)]
-        interest = np.maximum(-worth, 0).sum(axis=1) / equity * rules.interest / prices.bars_a_year
-        paid.append(
-            np.nansum(np.abs(size) * price * rate / equity[row.astype(int) - inputs.first - 1]) + interest.sum()
-        )
-    earned = (values * replay.returns[:-2] * unit).sum(axis=1) / (np.square(values).sum() or np.inf)
-    gains = earned * max(held[0] - held[1], 0.0) - (paid[0] - paid[1]) / len(earned)
+        costs = np.bincount(row.astype(int) - inputs.first - 1, np.abs(size) * price * rate, len(equity)).astype(float)
+        costs += np.maximum(-worth, 0).sum(axis=1) * rules.interest / prices.bars_a_year
+        paid.append(np.append(0.0, (costs / equity)[1:-1]))  # less the first entry
+    if not held[0] - held[1] > 1e-9 * unit.sum():  # rounding
+        return Evidence(0.0, len(values))
+    gains = (values * returns * unit).sum(axis=1) / np.square(values).sum() * (held[0] - held[1])
+    gains -= (paid[0] - paid[1]) * (paid[0].sum() > paid[1].sum())  # trading less than the benchmark is no edge
     benchmark = np.expm1(rollouts[1].rewards[0, :-1])
     recency = 0.5 ** (np.arange(len(gains))[::-1] / (inputs.settings.half_life or np.inf))
     return Evidence.of(benchmark + gains, benchmark, recency / np.maximum(unit[:, 0], 0.3 * unit.mean()))

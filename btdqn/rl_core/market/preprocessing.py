@@ -19,7 +19,7 @@ GAP_QUANTILE = 0.95  # of gaps up or down, so about one entry in 40 is then refu
 @dataclass(frozen=True)
 class Preprocessing:
     gap: float  # headroom for the move from a close to the next open
-    slippage: float  # as set, or else the half-spread that all the assets pay
+    slippage: float  # as set, or else half the widest spread; in a universe each asset pays its own
     hedge: float
     reverts: bool  # whether the `level` feature was shown to have a mean to return to
     typical: list[float]  # each asset's mean close

@@ -62,9 +62,14 @@ class Prices:
         return np.full(self.close.shape, LISTED, np.int8) if self.listing is None else self.listing
 
     @cached_property
+    def candidates(self) -> np.ndarray:
+        """(bars, assets): the eligible assets, halted or not."""
+        return ((self.status == LISTED) | (self.status == HALTED)) & (True if self.eligible is None else self.eligible)
+
+    @cached_property
     def members(self) -> np.ndarray:
         """(bars, assets): the eligible assets that traded on that bar."""
-        return self.tradable & (True if self.eligible is None else self.eligible)
+        return self.candidates & self.tradable
 
     @cached_property
     def tradable(self) -> np.ndarray:

@@ -21,11 +21,13 @@ def half_spreads(prices: Prices) -> np.ndarray:
     return np.minimum(found, LARGEST).round(5)
 
 
-def split_spreads(prices: Prices, by_asset: bool) -> tuple[float, np.ndarray]:
-    """The slippage that all the assets pay, and what each pays beyond it. Unless `by_asset`, all pay the widest's."""
-    halves = half_spreads(prices)
-    common = halves.min() if by_asset else halves.max()
-    return float(common), np.maximum(halves - common, 0)
+def half_spreads_from(prices: Prices, row: int) -> np.ndarray:
+    """For a test that starts at `row`. An asset that is listed later pays half the price step of its first bars."""
+    halves = half_spreads(prices[: row + 1])
+    for asset in np.flatnonzero(prices.tradable[: row + 1].sum(axis=0) < BLOCK):
+        first = prices.bars[np.flatnonzero(prices.tradable[:, asset])[:BLOCK], :VOLUME, asset]
+        halves[asset] = round(min(_price_step(first) / 2, LARGEST), 5)
+    return halves
 
 
 def _price_step(bars: np.ndarray) -> float:

@@ -26,6 +26,7 @@ class Rules(NamedTuple):
     legs: int  # assets in one position, to which the limits apply together
     fallback: int  # the holding of an agent without evidence
     fee: float
+    own_fee: float  # the one that the agent was made for
     surcharges: np.ndarray  # (assets,): what each pays beyond `fee`
     slippage: float
     price_limit: float

@@ -150,7 +150,7 @@ def _train(early: Market, common: TrialSettings, folding: Folding, best: Trial, 
 def _findings(tried: Sequence[Trial], best: Trial, early: Market, common: TrialSettings) -> dict[str, Any]:
     """How much of the winner's score is the luck of having picked it. Pruned trials count."""
     first = common.spans[0][1]
-    costs = Costs.of(common.settings, early.prices[: first + 1])
+    costs = Costs.of(common.settings, early.prices, first)
     held = analyzers.buy_and_hold(early[first:].frames, cash=costs.cash, fee=costs.fee, slippage=costs.slippage)
     benchmark = analyzers.bar_returns(held)
     scored = {trial.number: trial.returns for trial in tried if trial.returns is not None}

@@ -53,7 +53,7 @@ def run_trial(
     steps: list[float] = []
     try:
         settings = common.settings.updated(**changes)
-        costs = Costs.of(settings, market.prices[: common.spans[0][1] + 1])
+        costs = Costs.of(settings, market.prices, common.spans[0][1])
         for fold, (rows, start) in enumerate(common.spans):
             if schedule:
                 steps.append(_sharpe(through_simulator(market[: start + 1], schedule, costs)))

@@ -19,8 +19,11 @@ from btdqn.rl_core.trading.rules import FALLBACK, FLAT, GREEDY, Rules
 
 # A bar's signals are these three for each asset, one kind after another, and then whether a month begins.
 VALUE, RISK, STATE = range(3)
-SHUT, TO_SELL, OPEN = range(3)  # it had no trades; it is not eligible, or is delisted; it may be bought
-EQUAL, CHANGED, TILTED = 1, 2, 3  # beside FLAT, the account's holding: the benchmark, before or after a sale; any other
+# An asset had no trades, and is not eligible or is; it is not eligible, or is delisted; it may be bought.
+SHUT, WAITING, TO_SELL, BUYABLE = range(4)
+CHOSEN = 4  # for a moment, while the largest positions are picked
+# Beside FLAT, the account's holding: the benchmark, whole, after a sale, or with a part still to buy; any other.
+EQUAL, CHANGED, OWING, TILTED = range(1, 5)
 # Of a position, or of an equal weight if that is more. A change of a fifth gains (1/5)^2 of what the position does.
 SMALLEST_TRADE = 0.2
 DUST = 0.01  # the same, where the weights are prescribed
@@ -29,18 +32,20 @@ BISECTIONS = 64  # to the precision of a float
 
 def act(rules: Any, account: Any, history: Any, close: Any, action: Any, values: Any, room: Any) -> Any:
     """As `actions.act`, which compiles it. The `values` are a bar's signals, as listed above."""
-    signals = values
-    assets, equity = len(close), max(equity_of(account, close), TINY)
-    units, held, wanted, state = room[0], room[1][0], room[1][1], room[1][2]
+    (units, scratch, _, q), signals = room, values
+    held, wanted, state = scratch[0], scratch[1], scratch[2]  # weights, and the states above
+    assets, equity, waiting = len(close), max(equity_of(account, close), TINY), 0
     for asset in range(assets):
         held[asset] = account[cell(asset, UNITS)] * close[asset] / equity
         state[asset] = signals[STATE * assets + asset]
-        if state[asset] == OPEN and (account[HALTED] > 0 or max(limit_usage(rules, account, close, asset)) >= 1):
+        if state[asset] == BUYABLE and (account[HALTED] > 0 or max(limit_usage(rules, account, close, asset)) >= 1):
             state[asset] = TO_SELL
-        room[3][asset] = signals[asset]
+        if state[asset] == WAITING:
+            state[asset], waiting = SHUT, waiting + (held[asset] == 0 and not rules.max_holdings)
+        q[asset] = signals[VALUE * assets + asset]
     patient = action == FALLBACK and account[HOLDING] == FLAT and account[REFUSED] == 0
     if action == FALLBACK:
-        _benchmark(rules, account, history, signals[-1] > 0, held, state, wanted)
+        _benchmark(rules, account, history, signals[-1] > 0, waiting, held, state, wanted)
     elif action == GREEDY:
         _best_within_limits(rules, history, signals, held, state, wanted)
         account[HOLDING] = TILTED
@@ -48,7 +53,9 @@ def act(rules: Any, account: Any, history: Any, close: Any, action: Any, values:
         account[HOLDING] = TILTED
         _as_listed(rules, history, signals, held, state, wanted)
     smallest = SMALLEST_TRADE if action == GREEDY else DUST
-    _fund(rules, rules.patient_headroom if patient else rules.headroom, smallest, held, state, wanted)
+    headroom = rules.patient_headroom if patient else rules.headroom
+    _screen_trades(rules, headroom, smallest, held, state, wanted)
+    _fund(rules, headroom, smallest, held, state, wanted)
     for asset in range(assets):
         own, change = account[cell(asset, UNITS)], (wanted[asset] - held[asset]) * equity / close[asset]
         if wanted[asset] == held[asset]:
@@ -67,9 +74,9 @@ def _best_within_limits(
         _best(rules, signals, held, state, 1.0, np.inf, wanted)
         _keep_largest(rules, held, state, wanted)
     _best(rules, signals, held, state, 1.0, rules.max_position, wanted)
-    exposure = _exposure(rules, history, wanted)
-    if exposure < 1:
-        _best(rules, signals, held, state, exposure, rules.max_position, wanted)
+    exposure = _exposure(rules, history, wanted) / max(_gross(wanted), TINY)
+    if exposure < 1 and rules.target_volatility:
+        _best(rules, signals, held, state, exposure, exposure * rules.max_position, wanted)
 
 
 @compiled
@@ -80,7 +87,7 @@ def _best(
 
     At its lowest, the price makes buying the equal weights free. What is not wanted even then stays in cash.
     """
-    assets, equal = len(held), 1 / max(_count(state, OPEN), 1)
+    assets, equal = len(held), 1 / max(_count(state, BUYABLE), 1)
     values, risks = signals[VALUE * assets :], signals[RISK * assets :]
     low, high = -rules.cost_rate, 1.0
     for asset in range(assets):
@@ -89,14 +96,20 @@ def _best(
         price, gross = (low + high) / 2 if attempt < BISECTIONS else high, 0.0
         for asset in range(assets):
             out[asset] = held[asset] if state[asset] == SHUT else 0.0
-            if state[asset] == OPEN:
+            if state[asset] == BUYABLE:
                 give = exposure / risks[asset]  # so that less exposure is the same portfolio, smaller
-                aim, band = equal * exposure + values[asset] * give, (rules.cost_rate + rules.surcharges[asset]) * give
+                aim, band = equal * exposure + values[asset] * give, (rules.cost_rate + _dearer(rules, asset)) * give
                 long = _nearest(held[asset], aim - price * give, band)
                 short = _nearest(held[asset], aim + (max(price, 0.0) + rules.short_cost) * give, band)
                 out[asset] = min(long, cap) if long > 0 else max(min(short, 0.0), -cap)
             gross += abs(out[asset])
         low, high = (price, high) if gross > exposure else (low, price)
+
+
+@compiled
+def _dearer(rules: Rules, asset: int) -> float:
+    """What trading an asset costs beyond the fee that the agent was made for."""
+    return max(rules.fee + rules.surcharges[asset] - rules.own_fee, 0.0)
 
 
 @compiled
@@ -110,25 +123,28 @@ def _benchmark(
     account: np.ndarray,
     history: np.ndarray,
     month_begins: bool,
+    waiting: int,
     held: np.ndarray,
     state: np.ndarray,
     wanted: np.ndarray,
 ) -> None:
-    """Equal parts, restored on a month's first bar if the set has changed."""
-    sold, unheld, gross, frozen = False, False, 0.0, 0.0
+    """Equal parts, restored on a month's first bar if the set has changed.
+
+    `waiting` assets cannot be bought yet, and their parts stay in cash until they can.
+    """
+    sold, unheld, frozen = False, False, 0.0
     for asset in range(len(held)):
         sold |= state[asset] == TO_SELL and held[asset] != 0
-        wanted[asset] = held[asset] if state[asset] == SHUT else 1.0 * (state[asset] == OPEN)
+        wanted[asset] = held[asset] if state[asset] == SHUT else 1.0 * (state[asset] == BUYABLE)
     _keep_largest(rules, held, state, wanted)
     for asset in range(len(held)):
-        unheld |= state[asset] == OPEN and held[asset] == 0
-        gross += abs(held[asset])
+        unheld |= state[asset] == BUYABLE and held[asset] == 0
         frozen += abs(held[asset]) * (state[asset] == SHUT)
-    count, planned = max(_count(state, OPEN), 1), 0.0
+    count = max(_count(state, BUYABLE) + waiting, 1)
     for asset in range(len(held)):
         if state[asset] != SHUT:
-            wanted[asset] = min(max(1 - frozen, 0.0) / count, rules.max_position) * (state[asset] == OPEN)
-        planned += abs(wanted[asset])
+            wanted[asset] = min(max(1 - frozen, 0.0) / count, rules.max_position) * (state[asset] == BUYABLE)
+    gross, planned = _gross(held), _gross(wanted)
     scale = min(1.0, _exposure(rules, history, wanted) / max(planned, TINY))
     off_target = rules.target_volatility > 0 and abs(gross - scale * planned) > SMALLEST_TRADE / 2 * scale * planned
     restore = (
@@ -137,10 +153,13 @@ def _benchmark(
         or (month_begins and (unheld or sold or account[HOLDING] == CHANGED))
     )
     for asset in range(len(held)):
-        if state[asset] == OPEN:
-            retried = account[REFUSED] > 0 and held[asset] == 0
+        if state[asset] == BUYABLE:
+            retried = (account[REFUSED] > 0 or account[HOLDING] == OWING) and held[asset] == 0
             wanted[asset] = scale * wanted[asset] if restore or retried else held[asset]
-    account[HOLDING] = EQUAL if restore else CHANGED if sold else account[HOLDING]
+    if restore or account[HOLDING] == OWING:
+        account[HOLDING] = OWING if waiting else EQUAL
+    if sold and not restore:
+        account[HOLDING] = CHANGED
 
 
 @compiled
@@ -152,14 +171,19 @@ def _as_listed(
     for asset in range(len(held)):
         keeps |= np.isnan(signals[asset])
         listed = held[asset] if np.isnan(signals[asset]) else min(max(signals[asset], least), rules.max_position)
-        wanted[asset] = held[asset] if state[asset] == SHUT else listed * (state[asset] == OPEN)
+        wanted[asset] = held[asset] if state[asset] == SHUT else listed * (state[asset] == BUYABLE)
     _keep_largest(rules, held, state, wanted)
-    gross = 0.0
-    for weight in wanted:
-        gross += abs(weight)
-    scale = 1.0 if keeps else min(1.0, _exposure(rules, history, wanted) / max(gross, TINY))
+    scale = 1.0 if keeps else min(1.0, _exposure(rules, history, wanted) / max(_gross(wanted), TINY))
     for asset in range(len(held)):
-        wanted[asset] *= scale if state[asset] == OPEN else 1.0
+        wanted[asset] *= scale if state[asset] == BUYABLE else 1.0
+
+
+@compiled
+def _gross(weights: np.ndarray) -> float:
+    gross = 0.0
+    for weight in weights:
+        gross += abs(weight)
+    return gross
 
 
 @compiled
@@ -175,7 +199,7 @@ def _keep_largest(rules: Rules, held: np.ndarray, state: np.ndarray, wanted: np.
     """Under `max_holdings`, mark all but the largest wanted positions to be sold."""
     if not rules.max_holdings:
         return
-    places, chosen = rules.max_holdings, OPEN + 1
+    places = rules.max_holdings
     for asset in range(len(held)):
         places -= state[asset] == SHUT and held[asset] != 0
     for _ in range(min(places, len(held))):
@@ -183,15 +207,15 @@ def _keep_largest(rules: Rules, held: np.ndarray, state: np.ndarray, wanted: np.
         for asset in range(len(held)):
             # What is held keeps its place until another is wanted twice as much.
             claim = abs(wanted[asset]) * (2.0 if held[asset] else 1.0)
-            if state[asset] == OPEN and claim > size:
+            if state[asset] == BUYABLE and claim > size:
                 best, size = asset, claim
         if best >= 0:
-            state[best] = chosen
+            state[best] = CHOSEN
     for asset in range(len(held)):
-        if state[asset] == OPEN:
+        if state[asset] == BUYABLE:
             state[asset], wanted[asset] = TO_SELL, 0.0
-        elif state[asset] == chosen:
-            state[asset] = OPEN
+        elif state[asset] == CHOSEN:
+            state[asset] = BUYABLE
 
 
 @compiled
@@ -199,41 +223,56 @@ def _exposure(rules: Rules, history: np.ndarray, weights: np.ndarray) -> float:
     """The gross weight, 1 at most, at which a portfolio of this make-up would have had the target volatility."""
     if not rules.target_volatility:
         return 1.0
-    gross, variance, total, keep = 0.0, 0.0, 0.0, 1 - 2 / (rules.window / 2 + 1)  # an average of half the window
-    for weight in weights:
-        gross += abs(weight)
+    variance, total, keep = 0.0, 0.0, 1 - 2 / (rules.window / 2 + 1)  # an average of half the window
     for row in range(len(history) - rules.window, len(history)):
         gain = 0.0
         for asset, weight in enumerate(weights):
             gain += weight * (history[row, CLOSE, asset] / history[row - 1, CLOSE, asset] - 1) if weight else 0.0
         variance, total = keep * variance + gain**2, keep * total + 1
-    return min(1.0, rules.target_volatility * gross / np.sqrt(variance / total)) if variance > 0 else 1.0
+    return min(1.0, rules.target_volatility * _gross(weights) / np.sqrt(variance / total)) if variance > 0 else 1.0
+
+
+@compiled
+def _screen_trades(
+    rules: Rules, headroom: float, smallest: float, held: np.ndarray, state: np.ndarray, wanted: np.ndarray
+) -> None:
+    """Drop the small trades, and the purchases for which `max_weight` or `max_holdings` has no room."""
+    equal, cap = (
+        _gross(wanted) / max(_count(state, BUYABLE), 1),
+        rules.max_position * (1 - headroom * (rules.max_position < 1)),
+    )
+    places = rules.max_holdings or len(held)
+    for weight in held:
+        places -= weight != 0
+    for asset in range(len(held)):
+        if state[asset] != BUYABLE:
+            continue
+        now, side, size = held[asset], np.sign(wanted[asset]), abs(wanted[asset])
+        if rules.max_position < min(abs(now), 1.0):  # it has grown past its limit
+            wanted[asset] = side * min(size, cap)
+        elif size < smallest / 4 * min(equal, abs(now)):  # what would be left is dust
+            wanted[asset] = 0.0
+        elif abs(wanted[asset] - now) < smallest * max(abs(now), equal):
+            wanted[asset] = now * (size > 0)
+        elif not now:
+            places -= 1  # a sale may lapse, so its place is free only once it has filled
+            wanted[asset] = side * min(size, cap) * (places >= 0)
+        else:
+            wanted[asset] = side * min(size, max(cap, abs(now)))
 
 
 @compiled
 def _fund(
     rules: Rules, headroom: float, smallest: float, held: np.ndarray, state: np.ndarray, wanted: np.ndarray
 ) -> None:
-    """Drop the small trades, and scale the purchases to what cash and sales pay for."""
-    equal, cap = 1 / max(_count(state, OPEN), 1), rules.max_position * (1 - headroom * (rules.max_position < 1))
-    places, free, needed = rules.max_holdings or len(held), 1.0, 0.0
-    for weight in held:
-        places -= weight != 0
+    """Scale the purchases to what cash and sales pay for."""
+    equal, free, needed = _gross(wanted) / max(_count(state, BUYABLE), 1), 1.0, 0.0
+    # Short sales bring cash, so the broker would not refuse a purchase whose sale has lapsed at the price limit.
+    await_sales = rules.price_limit > 0 and rules.short_cost < np.inf
     for asset in range(len(held)):
-        now, size = held[asset], abs(wanted[asset])
-        if state[asset] == OPEN and rules.max_position < min(abs(now), 1.0):  # it has grown past its limit
-            wanted[asset] = np.sign(wanted[asset]) * min(size, cap)
-        elif state[asset] == OPEN and size < smallest / 4 * min(equal, abs(now)):  # what would be left is dust
-            wanted[asset] = 0.0
-        elif size and abs(wanted[asset] - now) < smallest * max(abs(now), equal):
-            wanted[asset] = now
-        elif size and not now:
-            places -= 1  # a sale may lapse, so its place is free only once it has filled
-            wanted[asset] = np.sign(wanted[asset]) * min(size, cap) * (places >= 0)
-        elif size > abs(now):
-            wanted[asset] = np.sign(wanted[asset]) * min(size, max(cap, abs(now)))
-        kept = kept_of(now, wanted[asset])
-        free, needed = free - abs(kept), needed + abs(wanted[asset] - kept)
+        kept = kept_of(held[asset], wanted[asset])
+        free -= abs(held[asset] if await_sales else kept) + abs(held[asset] - kept) * _dearer(rules, asset)
+        needed += abs(wanted[asset] - kept) * (1 + _dearer(rules, asset))
     scale = min(1.0, max(free, 0.0) * (1 - headroom) / max(needed, TINY))
     for asset in range(len(held)):
         kept = kept_of(held[asset], wanted[asset])

@@ -108,7 +108,8 @@ def make_rules(
     """The rules of a run that pays `fee` and `slippage`, for an agent that was fitted as `fit` says."""
     # A switch pays twice, and may close a position that has grown; without this a dearer broker refuses every order.
     surcharges = np.array(surcharges, float) if np.size(surcharges) else np.zeros(space.weights.shape[1])
-    costs = 2.5 * (max(fee + surcharges.mean(), settings.fee) + max(slippage, fit.slippage))
+    paid = settings.fee if space.sizing == ALLOCATION else max(fee, settings.fee)  # that allows for each asset's own
+    costs = 2.5 * (paid + max(slippage, fit.slippage))
     return (AllocationRules if space.sizing == ALLOCATION else Rules)(
         sizing=space.sizing,
         weights=space.weights,
@@ -118,6 +119,7 @@ def make_rules(
         legs=space.legs,
         fallback=space.fallback,
         fee=float(fee),
+        own_fee=settings.fee,
         surcharges=surcharges,
         slippage=float(slippage),
         price_limit=settings.price_limit or 0.0,
