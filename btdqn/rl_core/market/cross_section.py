@@ -6,7 +6,7 @@ from btdqn.rl_core.market import features
 from btdqn.rl_core.market.features import View, bounded, chosen
 from btdqn.rl_core.market.inputs import Inputs, warm_up
 from btdqn.rl_core.market.preprocessing import Preprocessing
-from btdqn.rl_core.market.prices import CLOSE, FIELDS, UNLISTED, VOLUME, Prices
+from btdqn.rl_core.market.prices import FIELDS, UNLISTED, Prices
 from btdqn.settings import Settings
 
 CELLS_AT_ONCE = 100_000  # bars times assets, whose features take about 40 MB
@@ -15,7 +15,7 @@ MARKET = ("trend, half-life 1", "trend, half-life 4", "trend, half-life 16", "vo
 
 def channel_names(settings: Settings) -> list[str]:
     own = [f"{name}{channel}" for name, feature in chosen(settings).items() for channel in feature.channels]
-    standing = ["volatility", "traded value", *(f"column {name}" for name in settings.columns)]
+    standing = ["volatility", *(f"column {name}" for name in settings.columns)]
     return [*own, *(f"standing in {name}" for name in standing), *(f"market's {name}" for name in MARKET)]
 
 
@@ -60,9 +60,9 @@ class CrossSection:
         own = Inputs(prices, self.settings, fit, spread=False).at(np.arange(len(scored))).transpose(3, 0, 1, 2)
         window = int(self.settings.window or 1)
         view = View(prices[self.first - window :], window, None)
-        traded = view.average(view.bars[1:, VOLUME] * view.bars[1:, CLOSE], 1.0)
         columns = view.bars[window:, len(FIELDS) :].transpose(0, 2, 1)
-        standing = _standing(np.concatenate([np.log(view.volatility), np.log1p(traded), columns], axis=2), scored)
+        # Not its size: in a universe picked with hindsight, the small assets are those that went on to grow.
+        standing = _standing(np.concatenate([np.log(view.volatility), columns], axis=2), scored)
         market = np.concatenate([features.trend(view)[..., ::2], features.volatility(view), features.activity(view)], 2)
         rows[..., : own.shape[3]] = bounded(own[scored])
         rows[..., own.shape[3] : -len(MARKET)] = standing[scored][:, None]
