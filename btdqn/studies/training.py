@@ -11,8 +11,9 @@ from btdqn.errors import DataError, SettingsError
 from btdqn.feeds.synthetic import HOUR, Process, is_synthetic
 from btdqn.progress import Progress
 from btdqn.rl_core.agent import Agent
+from btdqn.rl_core.allocation_environment import AllocationEnv
 from btdqn.rl_core.defaults import with_network
-from btdqn.rl_core.environment import TradingEnv
+from btdqn.rl_core.environment import BaseEnv, TradingEnv
 from btdqn.rl_core.market.landmarks import landmarks_of
 from btdqn.rl_core.pooled_training import PooledTraining
 from btdqn.rl_core.price_paths import DRAWN_BARS, MOST_DRAWN
@@ -49,12 +50,13 @@ def train(
     return train_with(synthetic_source(data) or Market.of(data, chosen), chosen, earlier, progress)
 
 
-def make_env(data: Data, *, preset: str | None = None, **settings: Any) -> TradingEnv:
+def make_env(data: Data, *, preset: str | None = None, **settings: Any) -> BaseEnv:
     """The environment in which `train` would learn from the same arguments. Scalers are fitted on all of `data`."""
     chosen = Settings().updated(preset, **settings)
     source = synthetic_source(data) or Market.of(data, chosen)
     chosen = with_network(chosen, *size_of(source, chosen))
-    return TradingEnv(source.prices if isinstance(source, Market) else source, chosen)
+    kind = AllocationEnv if task_of(chosen).universe else TradingEnv
+    return kind(source.prices if isinstance(source, Market) else source, chosen)
 
 
 def synthetic_source(data: object) -> Process | None:
