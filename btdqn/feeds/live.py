@@ -22,7 +22,8 @@ from btdqn.feeds.remote.retries import ATTEMPTS
 from btdqn.feeds.resampling import bar_starts, joined
 from btdqn.feeds.vocabulary import COLUMNS, PRICES
 
-Row = tuple[int, Sequence[Sequence[float]]]  # the time in Unix milliseconds, and each source's COLUMNS
+Bar = Sequence[float] | None  # COLUMNS, or None where a universe's source has no bar
+Row = tuple[int, Sequence[Bar]]  # the time in Unix milliseconds, and each source's bar
 PAUSE, LONGEST_PAUSE = 2, 300  # seconds between requests for a bar that is due; the pause doubles while none comes
 NEVER = 2**62
 log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ class _Watch:
         self.timeframe = source_timeframe(client.id, client.timeframes or (), size)
         self.step = parse_interval(self.timeframe)
         self.bars = pd.DataFrame(columns=list(COLUMNS), index=pd.Index([], "int64"), dtype=float)
-        self.reached, self.answered = 0, False
+        self.reached, self.answered, self.refused = 0, False, False
 
     def fetch(self, stop: int) -> None:
         attempts = 1 if self.answered else ATTEMPTS
@@ -71,7 +72,7 @@ class _Watch:
             for moment in pd.to_datetime(page.index[~sound], unit="ms"):
                 log.warning("The bar of %s at %s UTC has a price that is not above 0: left out.", self.symbol, moment)
             self.bars = pd.concat([self.bars, page[sound]])
-            self.reached, self.answered = max(self.reached, reached), True
+            self.reached, self.answered, self.refused = max(self.reached, reached), True, False
 
     @property
     def edge(self) -> int:
@@ -80,6 +81,7 @@ class _Watch:
 
     def take(self, edge: int) -> pd.DataFrame:
         bars, self.bars = self.bars[self.bars.index < edge], self.bars[self.bars.index >= edge]
+        self.reached = max(self.reached, edge)
         if self.step == self.size:
             return bars
         starts = bar_starts(pd.to_datetime(bars.index, unit="ms"), self.size).as_unit("ms").asi8
@@ -89,7 +91,8 @@ class _Watch:
 class LiveMarket:
     """The finished bars that all the sources have, from `since` to before `stop` (Unix milliseconds), each once.
 
-    `known` are rows from an earlier run. They come first, and the exchange is asked only for later ones.
+    A `universe` has the times that any source has. `known` are rows from an earlier run. They come first, and the
+    exchange is asked only for later ones.
     """
 
     def __init__(
@@ -100,17 +103,20 @@ class LiveMarket:
         stop: int = NEVER,
         known: Iterable[Row] = (),
         clients: Mapping[str, ccxt.Exchange] | None = None,
+        universe: bool = False,
     ) -> None:
-        self.names, self.size = source_names(sources), size
-        self.queues: list[deque[tuple[int, Sequence[float]]]] = [deque() for _ in sources]
+        self.names, self.size, self.universe = source_names(sources), size, universe
+        self.queues: list[deque[tuple[int, Bar]]] = [deque() for _ in sources]
+        self.leader: int | None = None  # the source whose feed Cerebro asks first
         self.outage: str | None = None
         self.ended = False
         self._since, self._stop, self._known = since, stop, iter(known)
-        self._watches = [
-            _Watch((clients or {}).get(venue) or exchange.connect(venue, symbol), symbol, size)
-            for venue, symbol in map(split_source, sources)
-        ]
-        self._due, self._pause = 0.0, PAUSE
+        self._watches, self._due, self._pause, self._begun = list[_Watch](), 0.0, PAUSE, False
+        shared: dict[tuple[str, bool], ccxt.Exchange] = {}  # a client keeps to the rate limit only by itself
+        for venue, symbol in map(split_source, sources):
+            if (kind := (venue, ":" in symbol)) not in shared:
+                shared[kind] = (clients or {}).get(venue) or exchange.connect(venue, symbol)
+            self._watches.append(_Watch(shared[kind], symbol, size))
 
     def feeds(self) -> list["LiveFeed"]:
         make: Any = LiveFeed  # Backtrader's metaclass takes the params
@@ -131,30 +137,47 @@ class LiveMarket:
     def _ask(self) -> None:
         self._since = bar_start(self._since - 1, self.size, 1)
         stop = self._stop if self._stop == NEVER else bar_start(self._stop - 1, self.size, 1)
-        outage = None
+        asked, outage = time.time(), self._fetch(stop)
+        if outage != self.outage:
+            log.warning(f"{outage}. Waiting, to catch up when it is back." if outage else "The bars are coming again.")
+        edges = [watch.edge for watch in self._watches]
+        edge = min(edges)
+        if self.universe and not outage:  # a bar that the others have, and that is overdue, is not coming
+            edge = max(edge, min(max(edges), bar_start(asked * 1000 - exchange.SETTLING, self.size)))
+        frames = [watch.take(edge) for watch in self._watches]
+        join = pd.Index.union if self.universe else pd.Index.intersection
+        times = reduce(join, (bars.index for bars in frames)).sort_values().tolist()
+        by_time = [dict(zip(bars.index.tolist(), bars.to_numpy().tolist(), strict=True)) for bars in frames]
+        self._queue((moment, [bars.get(moment) for bars in by_time]) for moment in times)
+        self.outage, self.ended = outage, edge >= self._stop
+        now, closing = time.time(), bar_start(edge, self.size, 1) / 1000
+        self._pause = PAUSE if times or now < closing else min(2 * self._pause, LONGEST_PAUSE)
+        overdue = closing + exchange.SETTLING / 1000
+        self._due = max(min(now + self._pause, overdue if asked < overdue else np.inf), closing)
+
+    def _fetch(self, stop: int) -> str | None:
+        """Ask for each source's new bars, and return the cause of any outage."""
+        outage, down = None, set[int]()
         for watch in self._watches:
             watch.reached = watch.reached or self._since
             try:
-                if watch.reached < stop:
+                if watch.reached < stop and id(watch.client) not in down:
                     watch.fetch(stop)
             except DownloadError as error:
-                if not watch.answered:  # a wrong symbol or a blocked country does not mend itself
+                cause = str(error).partition(". ")[0].rstrip(".")
+                if self.universe and self._begun and exchange.is_refusal(error):
+                    if not watch.refused:
+                        log.warning("%s. %s counts as halted.", cause, watch.symbol)
+                    watch.refused = True
+                elif watch.answered or watch.refused:
+                    outage, down = cause, down | {id(watch.client)}
+                else:  # a wrong symbol or a blocked country does not mend itself
                     raise
-                outage = str(error).partition(". ")[0].rstrip(".")
-        if outage != self.outage:
-            log.warning(f"{outage}. Waiting, to catch up when it is back." if outage else "The bars are coming again.")
-        edge = min(watch.edge for watch in self._watches)
-        frames = [watch.take(edge) for watch in self._watches]
-        times = reduce(pd.Index.intersection, (bars.index for bars in frames))
-        values = np.stack([bars.loc[times].to_numpy() for bars in frames], axis=1)
-        self._queue(zip(times.tolist(), values.tolist(), strict=True))
-        self.outage, self.ended = outage, edge >= self._stop
-        now, closing = time.time(), bar_start(edge, self.size, 1) / 1000
-        self._pause = PAUSE if len(times) or now < closing else min(2 * self._pause, LONGEST_PAUSE)
-        self._due = max(now + self._pause, closing)
+        return outage
 
     def _queue(self, rows: Iterable[Row]) -> None:
         for moment, bars in rows:
+            self._begun = True
             for queue, bar in zip(self.queues, bars, strict=True):
                 queue.append((moment, bar))
 
@@ -166,6 +189,7 @@ class LiveFeed(bt.feed.DataBase):
     """
 
     params = (("asset", 0), ("qcheck", 1.0))
+    _skipped: Any = 0.0  # Backtrader's time of the last row without a bar for it
 
     def __init__(self) -> None:
         self.market = self.p.dataname
@@ -182,19 +206,33 @@ class LiveFeed(bt.feed.DataBase):
         # Under exactbars, looking for a bar that has not come would push the last one out of a buffer of one.
         super().qbuffer(savemem, replaying=True)
 
+    def next(self, datamaster: Any = None, ticks: bool = True) -> bool | None:
+        # Cerebro asks again where a feed had no bar. Its later one must wait, as exactbars could not take it back.
+        if datamaster is not None and datamaster.datetime[0] <= self._skipped:
+            return None
+        return super().next(datamaster, ticks)
+
     def _load(self) -> bool | None:
+        market = self.market
+        if market.leader is None:
+            market.leader = self.p.asset
+        leads = market.leader == self.p.asset  # only one polls, so that all get a row in the same round
+        if leads and not self._queue:
+            market.poll()
         if not self._queue:
-            self.market.poll()
-        if not self._queue:
-            if self.market.ended:
+            if market.ended:
                 return False
-            if self.market.outage:
+            if market.outage:
                 self.put_notification(self.CONNBROKEN)
-            time.sleep(self._qcheck)
+            if leads:
+                time.sleep(self._qcheck)
             return None  # no bar yet, but the feed goes on
         moment, bar = self._queue.popleft()
-        self.is_latest = not self._queue and self.market.is_latest(moment)
+        self.is_latest = not self._queue and market.is_latest(moment)
         self.put_notification(self.LIVE if self.is_latest else self.DELAYED)
+        if bar is None:
+            self._skipped = to_float_days(1000 * moment)
+            return None
         self.lines.datetime[0] = to_float_days(1000 * moment)
         for column, value in zip(COLUMNS, bar, strict=True):
             getattr(self.lines, column)[0] = value
@@ -207,17 +245,19 @@ def live_feeds(
     history: int = 0,
     until: Any = None,
     clients: Mapping[str, ccxt.Exchange] | None = None,
+    universe: bool = False,
 ) -> list[LiveFeed]:
     """A feed for each source, such as "binance:BTC/USDT". They move together, on the times that all have.
 
     They begin with the latest finished bar, or `history` bars before it, and end after the bar of the time `until`.
-    `clients` are your own ccxt exchanges by name.
+    `clients` are your own ccxt exchanges by name. In a `universe`, each feed has all its own bars, and one that
+    lists late, pauses or stops does not hold up the others.
     """
     if not isinstance(history, int) or history < 0:
         raise SettingsError(f"history is a whole number of bars, 0 or more, not {history!r}.")
     size = parse_interval(interval)
     since = bar_start(time.time() * 1000, size, -1 - history)
-    return LiveMarket(sources, size, since, stop_after(until), clients=clients).feeds()
+    return LiveMarket(sources, size, since, stop_after(until), clients=clients, universe=universe).feeds()
 
 
 def stop_after(until: Any) -> int:

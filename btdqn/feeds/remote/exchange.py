@@ -12,7 +12,16 @@ from btdqn.feeds.remote.retries import ATTEMPTS, persist
 from btdqn.feeds.vocabulary import COLUMNS, PRICES
 
 KEPT_BARS = {"kraken": 720}  # exchanges that serve only their latest bars
-_SETTLING = 60_000  # ms: a bar that ended less long ago may be unfinished by the exchange's clock
+SETTLING = 60_000  # ms: a bar that ended less long ago may be unfinished by the exchange's clock
+
+
+class UnknownSymbol(DownloadError):
+    """The exchange does not list it."""
+
+
+def is_refusal(error: DownloadError) -> bool:
+    """Whether the exchange answered, and has no bars of the symbol to give. Any other failure is an outage."""
+    return isinstance(error, UnknownSymbol) or isinstance(error.__cause__, ccxt.ExchangeError)
 
 
 def connect(venue: str, symbol: str) -> ccxt.Exchange:
@@ -52,7 +61,7 @@ def pages(
             last = int(page.index[-1])
             cursor = last + size
             unfinished = page.index[page.index + size > now].tolist()
-            reached = min(stop, cursor if cursor + _SETTLING <= now else last, *unfinished)
+            reached = min(stop, cursor if cursor + SETTLING <= now else last, *unfinished)
         elif not expecting:  # the first empty page after bars may be a hiccup, and is asked for twice
             cursor += window * size
         expecting = len(page) > 0
@@ -71,7 +80,7 @@ def _listed(client: ccxt.Exchange, symbol: str) -> str:
     for spelling in (symbol, symbol.upper()):
         if spelling in client.markets or spelling in client.markets_by_id:
             return spelling
-    raise DownloadError(f"{client.id} has no market {symbol!r}.{_nearest(symbol.upper(), client.symbols)}")
+    raise UnknownSymbol(f"{client.id} has no market {symbol!r}.{_nearest(symbol.upper(), client.symbols)}")
 
 
 def _nearest(word: str, known: list[str]) -> str:

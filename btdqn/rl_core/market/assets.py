@@ -8,6 +8,7 @@ from btdqn.errors import DataError
 # Parts of a name that say which bars these are, not which asset.
 NOISE = re.compile(r"asset|data\d*|train(ing)?|test(ing)?|new|old|daily|hourly|prices?|\d+(s|m|min|h|d|w|wk|mo)")
 DATES = re.compile(r"(?<=[-_ ])(19|20)\d\d([-_]?\d\d){0,2}([-_]to([-_]\d+)+)?(?!\w*[a-z])")
+MOST_LISTED = 8  # names that a line can hold; more are summed up
 
 
 def asset_key(name: str) -> str:
@@ -44,4 +45,6 @@ def match_assets(wanted: Sequence[str], offered: Sequence[str]) -> list[int]:
 
 def listed(names: Sequence[str]) -> str:
     """Assets' names for a sentence."""
-    return ", ".join(names) if len(names) <= 8 else f"{len(names):,} assets ({', '.join(names[:3])} and others)"
+    return (
+        ", ".join(names) if len(names) <= MOST_LISTED else f"{len(names):,} assets ({', '.join(names[:3])} and others)"
+    )

@@ -2,15 +2,18 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from btdqn.errors import StorageError
+from btdqn.feeds.live import Bar, Row
 from btdqn.outputs import JOURNAL
+from btdqn.rl_core.market.assets import MOST_LISTED
 from btdqn.storage import check_format
 
 FORMAT = 2  # under 1, slippage was capped at the bar's range, and bars without volume filled orders
@@ -36,19 +39,25 @@ class Decision:
             f"{'bought' if fill['size'] > 0 else 'sold'} {abs(fill['size']):.6g} {fill['asset']} at {fill['price']:.8g}"
             for fill in self.fills
         ]
-        held = ", ".join(f"{units:.6g} {name}" for name, units in self.positions.items() if units) or "cash"
-        orders = ", ".join(
-            f"{'buy' if o['size'] > 0 else 'sell'} {abs(o['size']):.6g} {o['asset']}" for o in self.orders
-        )
-        parts = [*done, f"holds {held}", f"next open: {orders}" if orders else "no order"]
+        held = [f"{units:.6g} {name}" for name, units in self.positions.items() if units]
+        orders = [f"{'buy' if o['size'] > 0 else 'sell'} {abs(o['size']):.6g} {o['asset']}" for o in self.orders]
+        parts = [
+            *_few(done, "fills"),
+            f"holds {', '.join(_few(held, 'assets')) or 'cash'}",
+            f"next open: {', '.join(_few(orders, 'orders'))}" if orders else "no order",
+        ]
         when = f"{pd.Timestamp(self.time):%Y-%m-%d %H:%M:%S} UTC"
         return f"{when}  equity {self.equity:,.2f}  {'; '.join(parts)}{'  (late)' * self.late}"
+
+
+def _few(items: list[str], what: str) -> list[str]:
+    return items if len(items) <= MOST_LISTED else [f"{len(items):,} {what}"]
 
 
 @dataclass(frozen=True)
 class Entry:
     time: int  # Unix milliseconds
-    bars: list[list[float]]  # open, high, low, close and volume of each asset
+    bars: Sequence[Bar]  # open, high, low, close and volume of each asset; in a universe, None where it has no bar
     decision: Decision | None  # None while warming up
 
 
@@ -69,16 +78,22 @@ class Journal:
 
     def entries(self) -> Iterator[Entry]:
         lines, last = self._lines(), -1
-        assets = len(next(lines, {}).get("sources", ()))
+        terms = next(lines, {})
+        assets, universe = len(terms.get("sources", ())), terms.get("universe")
         for number, line in enumerate(lines, 2):
             try:
                 entry = Entry(line["time"], line["bars"], line["decision"] and Decision(**line["decision"]))
-                if entry.time <= last or [len(bar) for bar in entry.bars] != [5] * assets:
+                sizes = {len(bar or ()) for bar in entry.bars if bar is not None or not universe}
+                if entry.time <= last or len(entry.bars) != assets or sizes != {5}:
                     raise self._damaged(number)
             except (KeyError, TypeError) as error:
                 raise self._damaged(number) from error
             last = entry.time
             yield entry
+
+    def rows(self, count: int) -> Iterator[Row]:
+        """The times and bars of the first entries."""
+        return ((entry.time, entry.bars) for entry in islice(self.entries(), count))
 
     def add(self, entry: Entry) -> None:
         self._append(vars(entry), flush=entry.decision is not None)

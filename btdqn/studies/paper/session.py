@@ -7,30 +7,29 @@ import logging
 import math
 import os
 import time
-from array import array
 from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
-import numpy as np
+import backtrader as bt
 import pandas as pd
 
 from btdqn import analyzers
 from btdqn.errors import DataError, SettingsError, StorageError
 from btdqn.feeds import parse_interval, to_nanoseconds
-from btdqn.feeds.live import LiveMarket, bar_start, source_names, split_source, stop_after
+from btdqn.feeds.live import LiveMarket, Row, bar_start, source_names, split_source, stop_after
 from btdqn.outputs import AGENT, SUMMARY, check_folder
 from btdqn.rl_core.agent import Agent
+from btdqn.rl_core.defaults import with_task
 from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.prices import FIELDS
+from btdqn.rl_core.market.spreads import RECENT_BARS
+from btdqn.rl_core.trader import Trader
 from btdqn.storage import check_same, claimed
 from btdqn.strategies.dqn import DQNStrategy
 from btdqn.strategies.schedule import AgentLike, as_agent
-from btdqn.studies.backtesting import judge
-from btdqn.studies.engines import Costs, Record, new_cerebro
-from btdqn.studies.market import Market
+from btdqn.studies.engines import new_cerebro
 from btdqn.studies.paper.journal import FORMAT, Decision, Entry, Journal
+from btdqn.studies.paper.reading import costs_of, market_of, read_paper
 from btdqn.studies.result import Result
 from btdqn.studies.runs import store_run
 
@@ -72,19 +71,22 @@ def paper(
         if time.time() * 1000 < bar_start(terms["start"], size, 1):
             log.warning("The agent has seen the latest bar, so it first decides on that of %s.", _when(terms["start"]))
         # Twice the warm-up, since exchanges miss bars.
-        since = bar_start(terms["start"], size, -2 * agent.warm_up(agent.is_other(source_names(sources))) - 10)
+        history = 2 * agent.warm_up(agent.is_other(source_names(sources))) + 10
+        by_spread = terms["slippage"] is None
+        since = bar_start(terms["start"], size, -max(history, RECENT_BARS * by_spread))
         count = journal.mend()
-        known = ((entry.time, entry.bars) for entry in islice(journal.entries(), count))
         writer = _JournalWriter(agent, terms, journal, count, on_decision)
 
-        cerebro = new_cerebro(_costs(terms, agent))
-        for feed in LiveMarket(sources, size, since, stop, known, clients).feeds():
+        cerebro = new_cerebro(costs_of(terms, agent))
+        for feed in LiveMarket(sources, size, since, stop, journal.rows(count), clients, agent.task.universe).feeds():
             cerebro.adddata(feed)
         if terms["format"] == 1:  # a run keeps the fills that it began with, or its journal could not be replayed
             cerebro.broker.set_slippage_perc(terms["slippage"])
-        strategy = _FillingAnyBar if terms["format"] == 1 else DQNStrategy
-        # Just before that bar, since Backtrader rounds times.
-        cerebro.addstrategy(strategy, agent={pd.Timestamp(terms["start"] - 1, unit="ms"): agent})
+        schedule = {pd.Timestamp(terms["start"] - 1, unit="ms"): agent}  # just before, since Backtrader rounds times
+        if by_spread:
+            cerebro.addstrategy(_PayingSpreads, agent=schedule, terms=terms)
+        else:
+            cerebro.addstrategy(_FillingAnyBar if terms["format"] == 1 else DQNStrategy, agent=schedule)
         cerebro.addanalyzer(_Recorder, keep=writer.keep)
         try:
             cerebro.run()
@@ -99,13 +101,14 @@ def paper(
 
 
 def _ordered(agent: Agent, sources: str | Sequence[str]) -> list[str]:
-    """One source for each of the agent's assets, in its order."""
+    """One source for each of the agent's assets, in its order. A universe takes any, in one order for every start."""
     sources = [sources] if isinstance(sources, str) else list(sources)
     names = source_names(sources)
-    if agent.settings.columns:
-        raise SettingsError(
-            f"The agent reads {', '.join(agent.settings.columns)}, which an exchange's bars lack. Train one without."
-        )
+    if columns := agent.settings.data_columns:
+        raise SettingsError(f"The agent reads {', '.join(columns)}, which an exchange's bars lack. Train one without.")
+    if agent.task.universe:
+        with_task(agent.settings, len(sources))  # refuses too many
+        return sorted((":".join(split_source(source)) for source in sources), key=str.casefold)
     if len(names) != len(agent.assets):
         raise SettingsError(f"The agent trades {', '.join(agent.assets)}. Give one source for each, not {len(names)}.")
     return [":".join(split_source(sources[index])) for index in match_assets(agent.assets, names)]
@@ -119,19 +122,16 @@ def _terms(agent: Agent, sources: list[str], size: pd.Timedelta, given: dict[str
     if (folder / AGENT).exists() and Agent.load(folder / AGENT).to_bytes() != agent.to_bytes():
         raise SettingsError(f"{folder} holds another agent. Give {folder / AGENT}, or choose another folder.")
     chosen = agent.settings.updated(**given)
-    slippage = agent.fit.slippage if chosen.slippage is None else chosen.slippage
+    # A universe's stays open: each asset pays half the spread that its own bars show.
+    slippage = agent.fit.slippage if chosen.slippage is None and not agent.task.universe else chosen.slippage
     terms: dict[str, Any] = {"format": FORMAT, "cash": chosen.cash, "fee": chosen.fee, "slippage": slippage}
-    terms["risk_free"] = chosen.risk_free
+    terms |= {"risk_free": chosen.risk_free, "universe": agent.task.universe}
     terms["sources"] = [source.casefold() for source in sources]
     if began:
         check_same(f"The paper run in {folder}", began, began | {name: terms[name] for name in ("sources", *given)})
         return began
     unseen = bar_start(agent.seen_until // 10**6, size, 1) if agent.seen else 0
     return terms | {"start": max(bar_start(time.time() * 1000, size, -1), unseen)}
-
-
-def _costs(terms: Mapping[str, Any], agent: Agent) -> Costs:
-    return Costs(terms["cash"], terms["fee"], terms["slippage"], agent.settings.interest, terms.get("risk_free"))
 
 
 def _when(moment: int) -> str:
@@ -143,6 +143,38 @@ class _FillingAnyBar(DQNStrategy):
         return True
 
 
+def _latest_row(strategy: bt.Strategy) -> Row:
+    now = strategy.datetime[0]
+    bars = [
+        [getattr(feed, field)[0] for field in FIELDS] if len(feed) and feed.datetime[0] == now else None
+        for feed in strategy.datas
+    ]
+    return int(to_nanoseconds(now)) // 10**6, bars
+
+
+class _PayingSpreads(DQNStrategy):
+    """Has the broker charge what the bars up to the first decision show, as a backtest does."""
+
+    params = (("terms", None),)  # type: ignore[assignment]
+
+    def start(self) -> None:
+        super().start()
+        self._history: list[Row] = []
+
+    def next(self) -> None:
+        if self.first_decision is None:
+            self._history.append(_latest_row(self))
+        super().next()
+
+    def _hand_over(self, active: int) -> Trader:
+        history = market_of(self._history, self._names, universe=True)
+        costs = costs_of(self.p.terms, self.schedule[0][1], history.prices)
+        self.broker.set_slippage_perc(costs.slippage, slip_out=True)
+        for name, fee in zip(self._names, costs.fees(len(self._names)).tolist(), strict=True):
+            self.broker.setcommission(commission=fee, interest=costs.interest, name=name)
+        return super()._hand_over(active)
+
+
 class _Recorder(analyzers.Ledger):
     """Passes each bar on to `keep`, with what the strategy and the broker made of it."""
 
@@ -152,14 +184,17 @@ class _Recorder(analyzers.Ledger):
     def next(self) -> None:
         super().next()
         strategy, broker, feeds, names = self.strategy, self.strategy.broker, self.datas, self._names()
-        moment, decision = int(to_nanoseconds(feeds[0].datetime[0])) // 10**6, None
-        latest = feeds[0].is_latest
+        (moment, bars), decision, latest = _latest_row(strategy), None, feeds[0].is_latest
         if strategy.first_decision is not None:
             fills, self._told = self._fills[self._told :], len(self._fills)
             decision = Decision(
                 time=_when(moment),
                 equity=broker.getvalue(),
-                positions={name: float(strategy.getpositionbyname(name).size) for name in names},
+                # Asking the broker for a position makes it value that feed, even before its first bar.
+                positions={
+                    name: float(broker.getposition(feed).size if len(feed) else 0)
+                    for name, feed in zip(names, feeds, strict=True)
+                },
                 fills=[{"asset": names[n], "size": z, "price": p, "fee": fee} for _, n, z, p, fee in fills],
                 orders=[
                     {"asset": names[order.data.p.asset], "size": order.created.size}
@@ -169,7 +204,7 @@ class _Recorder(analyzers.Ledger):
                 q_values={action: q if math.isfinite(q) else None for action, q in strategy.q_values.items()},
                 late=not latest or time.time() > bar_start(moment, feeds[0].market.size, 1) / 1000 + LATE,
             )
-        self.p.keep(Entry(moment, [[getattr(feed, field)[0] for field in FIELDS] for feed in feeds], decision), latest)
+        self.p.keep(Entry(moment, bars, decision), latest)
 
 
 class _JournalWriter:
@@ -225,55 +260,3 @@ def _agree(stored: Decision | None, again: Decision | None) -> bool:
         return stored is again
     one, other = ([d.equity, *d.positions.values(), *(order["size"] for order in d.orders)] for d in (stored, again))
     return len(one) == len(other) and all(map(math.isclose, one, other))
-
-
-def read_paper(folder: str | os.PathLike[str]) -> Result:
-    """A paper run up to its last decision, from its journal. It may be running, or have been killed."""
-    journal = Journal(Path(folder))
-    terms = journal.terms()
-    times, bars, accounts, fills, late, last = array("q"), array("d"), array("d"), [], 0, None
-    for entry in journal.entries():
-        times.append(entry.time)
-        bars.extend(value for bar in entry.bars for value in bar)
-        if last := entry.decision:
-            accounts.extend([last.equity, *last.positions.values()])
-            fills += [fill | {"time": entry.time} for fill in last.fills]
-            late += last.late
-    if not terms or not last:
-        raise StorageError(f"{folder} holds no paper run that has made a decision.")
-
-    names, index = list(last.positions), pd.to_datetime(np.array(times), unit="ms", utc=True).rename("time")
-    values = np.reshape(bars, (len(index), len(names), len(FIELDS)))
-    market = Market({name: pd.DataFrame(values[:, n], index, list(FIELDS)) for n, name in enumerate(names)}, (), ())
-    account = np.reshape(accounts, (-1, 1 + len(names)))
-    first = len(index) - len(account)
-    table = pd.DataFrame(fills, columns=["time", "asset", "size", "price", "fee"])
-    table = table.astype({"time": "int64", "asset": "str", "size": float, "price": float, "fee": float})
-    agent = trading = Agent.load(journal.path.parent / AGENT)
-    costs = _costs(terms, agent)
-    record = Record(
-        pd.Series(account[:, 0], index[first:], name="equity"),
-        pd.DataFrame(account[:, 1:], index[first:], names),
-        table.assign(time=pd.to_datetime(table["time"], unit="ms", utc=True)),
-        last.refused,
-        market.closes.iloc[first:],
-        costs,
-    )
-    notes = ["Paper trading: a simulated broker filled each order at the next bar's open. No real order was placed."]
-    if agent.is_other(names):
-        trading = agent.refitted(market.prices[: first + 1])
-        notes.append(f"The agent learned on {', '.join(agent.assets)}.")
-    if terms["format"] == 1:
-        notes.append(
-            "It began under btdqn 0.1, and keeps its fills: on any bar, with slippage capped at the bar's range."
-        )
-    if late:
-        notes.append(
-            f"Decisions made late, on starting or after an outage: {late:,} of {len(account):,}. "
-            "A real account could not have traded at their prices."
-        )
-    if missing := round((index[-1] - index[first]).total_seconds() / agent.bar_seconds) + 1 - len(account):
-        notes.append(f"Bars that an exchange did not deliver, and that were left out: {missing:,}.")
-    result = judge(market, [(first, trading.on(market.names))], costs, record, {"engine": "paper", "notes": notes})
-    result.agent = agent
-    return result
