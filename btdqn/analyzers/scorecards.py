@@ -7,7 +7,7 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 
-from btdqn.analyzers.benchmark import buy_and_hold
+from btdqn.analyzers.benchmark import buy_and_hold, equal_weights
 from btdqn.analyzers.ledger import Ledger
 from btdqn.analyzers.metrics import bar_returns, invested_share, performance, without_deposits
 from btdqn.analyzers.periods import periods_per_year
@@ -15,6 +15,7 @@ from btdqn.analyzers.samples import check_count, check_rate
 from btdqn.analyzers.significance.verdict import compare
 from btdqn.analyzers.trades import round_trips, trade_statistics
 from btdqn.feeds.internals import is_clone
+from btdqn.rl_core.market.prices import CLOSE, FIELDS, OPEN, Prices
 
 QUOTE = ["bar", "open", "high", "close", "interest"]  # the last is all that the feed has cost so far
 MILLISECOND = 1e-3 / 86_400  # in Backtrader's float days
@@ -41,6 +42,7 @@ class Scorecard(Ledger):
         super().start()
         self._quotes = array("d")
         self._first_next = np.inf
+        self._universe: dict[int, tuple] = {}  # by time: the step that finished the bar, its prices, status and flags
 
     def nextstart(self) -> None:
         self._first_next = self._clock[0]
@@ -54,6 +56,9 @@ class Scorecard(Ledger):
             # Before a feed starts, its lines give prices from the future.
             self._quotes.extend((bar, lines.open[0], lines.high[0], lines.close[0]) if bar else (0, *[np.nan] * 3))
             self._quotes.append(paid + accrued.get(feed, 0.0))
+        if (latest := getattr(self.strategy, "universe_bar", None)) and latest.times[0] not in self._universe:
+            parts = latest.times, latest.bars[:, : len(FIELDS)], latest.status, latest.members, latest.tradable
+            self._universe[latest.times[0]] = [len(self._steps) // 4 - 1], *map(np.copy, parts)
 
     def score(self, run: Run) -> dict[str, Any]:
         raise NotImplementedError
@@ -69,14 +74,17 @@ class Scorecard(Ledger):
             first = min(first, max(int(np.searchsorted(last, self._fills[0][0])) - 1, 0))
         equity = ledger["equity"].iloc[first:]
         quotes = np.array(self._quotes).reshape(len(steps), len(self.datas), len(QUOTE))[last[first:]]
-        market = [pd.DataFrame(quotes[:, n], index=equity.index, columns=QUOTE) for n in range(len(self.datas))]
         closes = pd.DataFrame(quotes[:, :, -2], index=equity.index, columns=self._names())
         interest = pd.DataFrame(np.diff(quotes[:, :, -1], axis=0, prepend=0), equity.index, closes.columns)
 
         # A clone is a feed that is already there, on another timeframe.
         held = getattr(self.strategy, "traded_feeds", None) or [feed for feed in self.datas if not is_clone(feed)]
-        stake = equity.iloc[0] / len(held)
-        benchmark = sum(self._hold(feed, market[self._feed_numbers[id(feed)]], stake) for feed in held)
+        if self._universe:
+            benchmark = pd.Series(self._equal_weights(held, last[first:], equity.iloc[0]), equity.index)
+        else:
+            market = (pd.DataFrame(quotes[:, self._feed_numbers[id(feed)]], equity.index, QUOTE) for feed in held)
+            stake = equity.iloc[0] / len(held)
+            benchmark = sum(self._hold(feed, bars, stake) for feed, bars in zip(held, market, strict=True))
 
         positions, fills = ledger["positions"].iloc[first:], ledger["fills"]
         watched_only = [id(feed) not in map(id, held) for feed in self.datas] & ~positions.any().to_numpy()
@@ -90,6 +98,34 @@ class Scorecard(Ledger):
 
     def _costs(self, feed: bt.AbstractDataBase) -> bt.CommInfoBase:
         return self.strategy.broker.getcommissioninfo(feed)
+
+    def _fee(self, feed: bt.AbstractDataBase, cash: float, price: float) -> float:
+        """The commission on a purchase with that much cash, as a share of its value."""
+        costs, fee = self._costs(feed), 0.0
+        for _ in range(4):  # the rate of a fixed or tiered commission depends on the size, and the size on the rate
+            value = cash / (1 + fee)
+            fee = costs.getcommission(value / price / costs.p.mult, price) / value
+        return fee
+
+    def _equal_weights(self, feeds: list[bt.AbstractDataBase], steps: np.ndarray, cash: float) -> np.ndarray:
+        """A universe's benchmark at each of these steps, from the first."""
+        finished, times, bars, status, members, tradable = map(
+            np.concatenate, zip(*self._universe.values(), strict=True)
+        )
+        rows = np.maximum(np.searchsorted(finished, steps, "right") - 1, 0)
+        if cash <= 0:
+            return np.full(len(rows), cash)
+        broker, slippage, stake = self.strategy.broker, 0.0, cash / max(members[rows[0]].sum(), 1)
+        close = bars[rows[0] + members[rows[0] :].argmax(axis=0), CLOSE, np.arange(len(feeds))]  # when first bought
+        if isinstance(broker, bt.brokers.BackBroker):
+            if broker.p.coc:
+                bars[1:, OPEN] = bars[:-1, CLOSE]
+            if broker.p.slip_open:
+                slippage = broker.p.slip_perc or broker.p.slip_fixed / close
+        fees = np.array([self._fee(feed, stake, price) for feed, price in zip(feeds, close.tolist(), strict=True)])
+        prices = Prices(("",) * len(feeds), times, bars, (), status, members, tradable)[rows[0] :]
+        limit = getattr(self.strategy, "price_limit", None)
+        return equal_weights(prices, cash=cash, fees=fees, slippage=slippage, price_limit=limit)[rows - rows[0]]
 
     def _hold(self, feed: bt.AbstractDataBase, bars: pd.DataFrame, cash: float) -> pd.Series:
         """Buy-and-hold of one feed, bought on that feed's own next bar as this broker would fill it."""
@@ -106,10 +142,7 @@ class Scorecard(Ledger):
             if broker.p.slip_out:
                 held["high"] = np.inf
         paid = min(price * (1 + slippage), held["high"].iloc[1])
-        costs, fee = self._costs(feed), 0.0
-        for _ in range(4):  # the rate of a fixed or tiered commission depends on the size, and the size on the rate
-            value = cash / (1 + fee)
-            fee = costs.getcommission(value / paid / costs.p.mult, paid) / value
+        fee = self._fee(feed, cash, paid)
         return buy_and_hold({"": held}, cash=cash, fee=fee, slippage=paid / price - 1).reindex(
             bars.index, fill_value=cash
         )

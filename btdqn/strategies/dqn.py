@@ -95,6 +95,15 @@ class DQNStrategy(bt.Strategy):
         """Whether the traded feeds are the legs of one spread, which the analyzers count as one trade."""
         return self.schedule[0][1].task.spread
 
+    @property
+    def universe_bar(self) -> Prices | None:
+        """An allocation's latest bar, with each asset's status. From these the analyzers work out its benchmark."""
+        return self._buffer.around(0, 0) if self._universe and self._buffer.row >= 0 else None
+
+    @property
+    def price_limit(self) -> float | None:
+        return self.schedule[-1][1].settings.price_limit
+
     @cached_property
     def _universe(self) -> bool:
         return self.schedule[0][1].task.universe
