@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from btdqn.errors import SettingsError
 from btdqn.rl_core.defaults import with_network
-from btdqn.rl_core.trading.tasks.catalogue import TASKS
+from btdqn.rl_core.trading.tasks.catalogue import SHAPE_OF_BARS, task_of
 from btdqn.settings import Settings, checked, read_toml, setting_name, suggestion
 
 
@@ -23,10 +23,11 @@ Space = dict[str, list[Any] | Range]
 DECLARED = {declared.name: declared for declared in fields(Settings)}
 UNSEARCHABLE = {
     **dict.fromkeys(("fee", "slippage", "interest", "cash", "lot"), "the broker sets it, and the kindest would win"),
+    "price_limit": "the exchange sets it",
     "risk_free": "it sets the score, and the lowest would win",
     "seed": "the luckiest would win",
     "task": "the trials would answer different questions",
-    "columns": "all trials read the same data",
+    **dict.fromkeys(("columns", "eligible"), "all trials read the same data"),
     "device": "it is no part of the agent",
 }
 DEFAULT: Space = {
@@ -36,15 +37,31 @@ DEFAULT: Space = {
     "hidden": [(16,), (32,), (64,), (32, 32)],
     "features": [("trend",), ("trend", "volatility"), ("trend", "rsi", "bollinger"), ("trend", "macd", "activity")],
     "window": [20, 60, 120, 240],
-    "min_evidence": [None, 0.5, 1.0, 2.0],
+    "min_evidence": [None, 1.0, 1.65, 2.33],  # luck passes these once in 6, 20 and 100
+}
+FOR_UNIVERSE: Space = {  # around an allocation's own defaults
+    "learning_rate": Range(0.003, 0.03, log=True),
+    "gamma": [0.8, 0.9, 0.95, 0.98],
+    "hidden": [(16,), (32,), (64,), (64, 64)],
+    "features": [
+        ("trend",),
+        ("trend", "returns", "candle"),
+        SHAPE_OF_BARS,
+        (*SHAPE_OF_BARS, "rsi", "bollinger", "macd"),
+    ],
 }
 
 
 def default_space(settings: Settings, fixed: Collection[str], bars: int) -> Space:
-    """`DEFAULT`, less what the user fixed and what does not suit these settings or so few training bars."""
-    space = dict(DEFAULT, window=[window for window in DEFAULT["window"] if window <= bars // 4])
-    own = TASKS[settings.task].features[1:] if settings.task else ()
-    space["features"] = [(*features, *own) for features in space["features"]]  # type: ignore[misc]
+    """The task's, less what the user fixed and what does not suit these settings or so few training bars."""
+    space, task = (
+        dict(DEFAULT, window=[window for window in DEFAULT["window"] if window <= bars // 4]),
+        task_of(settings),
+    )
+    if task.universe:
+        space |= FOR_UNIVERSE
+    else:
+        space["features"] = [(*features, *task.features[1:]) for features in space["features"]]  # type: ignore[misc]
     unsuited = {
         "features": settings.features is not None,  # a preset's inputs are what makes it that system
         "window": settings.window is not None or not space["window"],

@@ -15,15 +15,18 @@ import pandas as pd
 
 from btdqn import analyzers
 from btdqn.errors import BtdqnError, DataError, SettingsError, extra
+from btdqn.feeds import as_market
 from btdqn.feeds.clock import time_name
 from btdqn.outputs import check_folder
 from btdqn.progress import Stages
 from btdqn.rl_core.agent import Agent
+from btdqn.rl_core.defaults import with_task
+from btdqn.rl_core.market.assets import listed
 from btdqn.rl_core.market.landmarks import landmarks_of
 from btdqn.settings import Settings
 from btdqn.storage import claimed
 from btdqn.studies.backtesting import backtest, check_counts
-from btdqn.studies.engines import Costs
+from btdqn.studies.engines import Costs, benchmark_of
 from btdqn.studies.market import Data, Market
 from btdqn.studies.result import Result
 from btdqn.studies.tuning.space import Space, default_space, read_space, size
@@ -33,7 +36,7 @@ from btdqn.studies.workers import Workers
 
 with extra("tune"):
     from btdqn.studies.tuning import search
-    from btdqn.studies.tuning.study_storage import StudyStorage, defaults_of
+    from btdqn.studies.tuning.study_storage import SPACE_OF_FORMAT_1, TASK_OF_FORMAT_1, StudyStorage, defaults_of
 
 MOST_TRIALS = 100_000  # the returns of all of them are held in memory
 
@@ -57,7 +60,8 @@ def tune(
     and `storage` an Optuna URL in place of SQLite in the folder. Other keywords are fixed settings, and the folding
     options of `walk_forward`.
     """
-    folding, settings = split_options(preset, options, Settings(**defaults_of(out)))
+    older = defaults_of(out)
+    folding, settings = split_options(preset, options, Settings(**older))
     check_counts({"trials": 100_000}, trials=trials)  # each of these is a walk-forward
     if trials > MOST_TRIALS:
         raise SettingsError(f"A study may have {MOST_TRIALS:,} trials at most, not {trials:,}.")
@@ -65,12 +69,17 @@ def tune(
     if not (isinstance(holdout, float) and 0 < holdout < 1):
         raise SettingsError(f"holdout is the share of the bars to keep out, between 0 and 1, not {holdout!r}.")
     own = None if space is None else read_space(space, options)
+    if older and not settings.task:
+        data = as_market(data, columns=settings.data_columns)
+        settings = settings.updated(task=TASK_OF_FORMAT_1) if len(data) > 1 else settings
     market, pool = Market.of(data, settings), Workers.of(workers)
     early = market[: len(market) - round(len(market) * holdout)]
     if len(market) - len(early) < 2:
         raise DataError(f"Too few bars: of {len(market)}, fewer than 2 are held out. Give a longer history.")
     common = TrialSettings(settings, folding.spans(early, settings), folding.continuing)
-    searched = own or default_space(settings, options, common.spans[0][0].stop)
+    searched = own or default_space(with_task(settings, len(market.names)), options, common.spans[0][0].stop)
+    if older and not own:
+        searched = {name: SPACE_OF_FORMAT_1.get(name, values) for name, values in searched.items()}
     defaults = [] if own else [json.loads(json.dumps({name: getattr(settings, name) for name in searched}))]
     terms = {name: value for name, value in asdict(settings).items() if name not in searched}
     terms |= {f"the space of {name}": values for name, values in searched.items()}
@@ -97,9 +106,13 @@ def tune(
 
 
 def _fingerprint(market: Market) -> str:
-    digest = hashlib.sha256(market.times.tobytes() + market.prices.bars.tobytes()).hexdigest()[:12]
+    prices, names = market.prices, ", ".join(market.names)
+    digest = hashlib.sha256(market.times.tobytes() + prices.bars.tobytes())
+    if prices.listing is not None:
+        digest.update(prices.listing.tobytes() + prices.members.tobytes() + names.encode(errors="replace"))
+        names = listed(market.names)
     span = " to ".join(time_name(time) for time in market.index[[0, -1]])
-    return f"{len(market):,} bars of {', '.join(market.names)} from {span}, checksum {digest}"
+    return f"{len(market):,} bars of {names} from {span}, checksum {digest.hexdigest()[:12]}"
 
 
 def _search(
@@ -151,8 +164,7 @@ def _findings(tried: Sequence[Trial], best: Trial, early: Market, common: TrialS
     """How much of the winner's score is the luck of having picked it. Pruned trials count."""
     first = common.spans[0][1]
     costs = Costs.of(common.settings, early.prices, first)
-    held = analyzers.buy_and_hold(early[first:].frames, cash=costs.cash, fee=costs.fee, slippage=costs.slippage)
-    benchmark = analyzers.bar_returns(held)
+    benchmark = analyzers.bar_returns(benchmark_of(early, first, costs, common.settings.price_limit))
     scored = {trial.number: trial.returns for trial in tried if trial.returns is not None}
     returns, deflated, overfitting = pd.DataFrame(scored, benchmark.index, dtype=float), None, None
     with suppress(BtdqnError):  # too few trials or bars

@@ -23,13 +23,10 @@ from btdqn.studies.tuning.space import Space
 from btdqn.studies.tuning.trials import Trial
 
 FORMAT = 2
-DEFAULTS_OF_FORMAT_1 = {
-    "slippage": 0.0,
-    "half_life": 10_000,
-    "screening": None,
-    "min_evidence": 1.0,
-    "gamma": 0.9,
-}  # where today's differ
+# Where today's differ:
+DEFAULTS_OF_FORMAT_1 = {"slippage": 0.0, "half_life": 10_000, "screening": None, "min_evidence": 1.0, "gamma": 0.9}
+SPACE_OF_FORMAT_1: Space = {"min_evidence": [None, 0.5, 1.0, 2.0]}
+TASK_OF_FORMAT_1 = "rotation"  # for several assets
 PIECE = 60_000  # characters: MySQL's TEXT holds 65,535
 
 
@@ -57,7 +54,7 @@ class StudyStorage:
             stored, trials = self._study.user_attrs, self._study.get_trials(deepcopy=False)
             if stored or trials:
                 check_format(stored.get("btdqn", {}).get("format"), FORMAT, f"The study {name!r} in {self._place}")
-                check_same(f"The study in {folder}", _with_newer_settings(stored["btdqn"]["terms"], terms), terms)
+                check_same(f"The study in {folder}", _in_todays_terms(stored["btdqn"], terms), terms)
             else:
                 self._study.set_user_attr("btdqn", {"format": FORMAT, "terms": terms})
             self.trials = {trial.number: trial for trial in map(_read, trials)}
@@ -115,9 +112,12 @@ def defaults_of(folder: str | os.PathLike[str]) -> dict[str, Any]:
     return {}
 
 
-def _with_newer_settings(began: dict[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:
-    """A setting that came after the study began had its default."""
-    defaults = json.loads(json.dumps(asdict(Settings())))
+def _in_todays_terms(stored: dict[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:
+    """A setting that came after the study began had its default, or the value that does as that release did."""
+    began, older = stored["terms"], stored["format"] == 1
+    if older and not began["task"] and now["task"] == TASK_OF_FORMAT_1:
+        began = began | {"task": TASK_OF_FORMAT_1}
+    defaults = json.loads(json.dumps(asdict(Settings()))) | (DEFAULTS_OF_FORMAT_1 if older else {})
     newer = (name for name in defaults if name in now and f"the space of {name}" not in began)
     return {name: defaults[name] for name in newer} | began
 
