@@ -22,6 +22,7 @@ from btdqn.progress import Stages
 from btdqn.storage import expanded, without_secrets
 
 if TYPE_CHECKING:
+    from btdqn.feeds.quality import Checks
     from btdqn.studies.result import Result
 
 
@@ -54,8 +55,8 @@ class Commands(click.Group):
 def main() -> None:
     """Train deep Q-learning traders, and let Backtrader judge them against buy-and-hold.
 
-    DATA is a price file, a download such as binance:BTC/USDT or yahoo:AAPL, or a synthetic market such as
-    synthetic:trend.
+    DATA is a price file, a folder of them, a download such as binance:BTC/USDT or yahoo:AAPL, or a synthetic market
+    such as synthetic:trend.
     """
 
 
@@ -105,7 +106,7 @@ def deliver(result: "Result", out: Path | None, as_json: bool) -> None:
 @flags.with_folder(default="runs/demo", show_default=True, help="Folder for the two runs.")
 @flags.with_json
 def demo(out: Path, as_json: bool) -> None:
-    """Try a real and a synthetic market, with no network."""
+    """Try a real market, and an allocation over a synthetic one, with no network."""
     from btdqn.reports.console import console
     from btdqn.studies import demo
 
@@ -260,7 +261,7 @@ def fetch(sources: Sequence[str], out: Path | None, as_json: bool, **reading: An
     show_checks(btdqn.feeds.check(*market.values()), as_json)
 
 
-def show_checks(checks: list[dict[str, Any]], as_json: bool) -> None:
+def show_checks(checks: "Checks", as_json: bool) -> None:
     from btdqn.reports.terminal import print_checks
 
     if as_json:

@@ -1,13 +1,31 @@
 """How a source was read, and what in it could mislead a backtest."""
 
+import re
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from btdqn.errors import DataError
+from btdqn.feeds.alignment import unite
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
 from btdqn.feeds.sources import Source, read_market
-from btdqn.rl_core.market.prices import CLOSE, FIELDS, HIGH, LOW, OPEN, VOLUME
+from btdqn.rl_core.market.assets import MOST_LISTED, listed
+from btdqn.rl_core.market.prices import (
+    CLOSE,
+    DELISTED,
+    FIELDS,
+    HALTED,
+    HIGH,
+    LOW,
+    OPEN,
+    UNLISTED,
+    VOLUME,
+    Prices,
+    listing_of,
+)
 
 _SPLITS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50, 100])
 _NEAR = 0.04  # how far a jump may be from a split's ratio, where the price is calm
@@ -18,6 +36,10 @@ _LASTING = 7  # bars
 # Apple's fall by half of 2000-09-29, seven times the usual money changed hands.
 _BUSY = 5
 _LISTED = 5
+_WEEKEND = 4 * DAY  # with a holiday
+_HOLIDAY = 14 * DAY  # the longest that a whole exchange rests: 11 days in Shanghai for the Lunar New Year of 2020
+_STALE = 0.2  # of the opens
+_SURELY_STALE = 0.5  # among many assets: a coarse price step alone makes up to 0.43 in the CSI 300, 0.14 over all
 
 
 class Split(NamedTuple):
@@ -33,9 +55,70 @@ class Split(NamedTuple):
         return "{}-for-{}".format(*(sides if self.shares > 1 else sides[::-1]))
 
 
-def check(*sources: Source, **options: Any) -> list[dict[str, Any]]:
+class Checks(list[dict[str, Any]]):
+    summary: tuple[str, ...] = ()  # lines to show in place of the dicts, where the assets are many
+
+
+def check(*sources: Source, **options: Any) -> Checks:
     """For each asset, a dict that JSON can hold. `notes` and `warnings` are sentences to show."""
-    return [_check(name, bars) for name, bars in read_market(*sources, **options).items()]
+    market = read_market(*sources, **options)
+    checks = Checks(_check(name, bars) for name, bars in market.items())
+    if len(market) > MOST_LISTED:
+        checks.summary = _summary(market, checks)
+    return checks
+
+
+def _summary(market: Mapping[str, pd.DataFrame], checks: Checks) -> tuple[str, ...]:
+    title, layouts = listed(list(market)), {found["layout"] for found in checks}
+    try:
+        frames, present = unite(market)
+    except DataError as error:
+        return title, *_notes_once(market), f"Warning: {error}"
+    times, lengths = next(iter(frames.values())).index, present.sum(axis=0)
+    prices = replace(Prices.stack(times.asi8, frames), listing=listing_of(present))
+    size = f"Bars of {size_name(bar_size(times))}" if len(times) > 1 else "Bars"
+    splits = [f"{one['name']} on {split['time']}" for one in checks for split in one["possible_splits"]]
+    warnings = oddities(times, prices.bars, prices.tradable, universe=True)
+    if splits:
+        warnings.append(f"Jumps as in a split: {', '.join(splits[:_LISTED])}. If there was one, use adjusted prices.")
+    repeats, idle = (sum(found[key] for found in checks) for key in ("repeats", "zero_volume"))
+    return (
+        title,
+        f"{size}, {time_name(times[0])} to {time_name(times[-1])}{f' ({times.tz})' * bool(times.tz)}: "
+        f"{lengths.sum():,} in all, {lengths.min():,} to {lengths.max():,} for an asset",
+        *(f"Read as: {layout}" for layout in layouts if layout and len(layouts) == 1),
+        f"Repeats {repeats:,}, bars without volume {idle:,}, possible splits {len(splits):,}",
+        universe_note(market, present),
+        *(f"Warning: {warning}" for warning in warnings),
+    )
+
+
+def universe_note(market: Mapping[str, pd.DataFrame], present: np.ndarray, eligible: str | None = None) -> str:
+    """All that reading a universe found. `present` (bars, assets) is as `unite` gives it."""
+    status = listing_of(present)
+    counts = {"start late": UNLISTED, "end early": DELISTED, "lack bars in between": HALTED}
+    ragged = [f"{n:,} {what}" for what, kind in counts.items() if (n := (status == kind).any(axis=0).sum())]
+    size = f"The universe has {len(market):,} asset{'s' * (len(market) > 1)} on {len(present):,} bars"
+    told = _notes_once(market)
+    if eligible and (empty := sum(int(bars[eligible].isna().sum()) for bars in market.values())):
+        told.append(f"On the {empty:,} bars where {eligible!r} is empty, the asset counts as not eligible.")
+    return " ".join([f"{size}{': ' * bool(ragged)}{', '.join(ragged)}.", *told])
+
+
+def _notes_once(market: Mapping[str, pd.DataFrame]) -> list[str]:
+    """The assets' notes. Those that differ only in their names and figures are told once."""
+    kinds: dict[str, list[tuple[str, str]]] = {}
+    for name, bars in market.items():
+        for note in bars.attrs.get("notes", ()):
+            kind = re.sub(r"[\d,.:-]+", "", note.replace(f" {name} ", " "))
+            kinds.setdefault(kind, []).append((name, note))
+    told = []
+    for (name, note), *others in kinds.values():
+        if note.startswith("Assets") or [own for _, own in others] == [note] * (len(market) - 1):
+            told.append(note)
+        else:
+            told.append(f"{name}: {note}" + f" The like holds for {len(others):,} more." * bool(others))
+    return told
 
 
 def _check(name: str, bars: pd.DataFrame) -> dict[str, Any]:
@@ -77,12 +160,15 @@ def _check(name: str, bars: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def oddities(times: pd.DatetimeIndex, bars: np.ndarray, tradable: np.ndarray) -> list[str]:
-    """Sentences on gaps, stale opens and frozen bars in (bars, fields, assets), summed up over the assets."""
+def oddities(times: pd.DatetimeIndex, bars: np.ndarray, tradable: np.ndarray, universe: bool = False) -> list[str]:
+    """Sentences on gaps, stale opens and frozen bars in (bars, fields, assets), summed up over the assets.
+
+    A `universe` has the times that any asset has, so a short break in them is the exchange's holiday.
+    """
     if len(times) < 2:
         return []
     size, (stale, frozen), found = bar_size(times), _repeating(bars, tradable), []
-    if gaps := _gaps(times, size):
+    if gaps := _gaps(times, size, _HOLIDAY if universe and bars.shape[2] > 1 else _WEEKEND):
         found.append(f"Gaps: {len(gaps):,}. The longest is from {gaps[0]['after']} to {gaps[0]['before']}.")
 
     def among(assets: np.ndarray) -> str:
@@ -90,7 +176,8 @@ def oddities(times: pd.DatetimeIndex, bars: np.ndarray, tradable: np.ndarray) ->
 
     # Where trading never stops, an open is rightly the close before it.
     closed, counts = size >= DAY and _rests(times), tradable[1:].sum(axis=0)
-    if closed and (many := (stale > 0.2 * counts) & (bars[:, HIGH] > bars[:, LOW]).any(axis=0)).any():
+    most = _SURELY_STALE if universe and stale.sum() <= _STALE * counts.sum() else _STALE
+    if closed and (many := (stale > most * counts) & (bars[:, HIGH] > bars[:, LOW]).any(axis=0)).any():
         share = stale[many].sum() / counts[many].sum()
         found.append(f"{among(many)}{share:.0%} of the opens equal the close before, so fills may be unreal.")
     if (many := frozen > 0.05 * tradable.sum(axis=0)).any():
@@ -111,20 +198,20 @@ def _repeating(bars: np.ndarray, tradable: np.ndarray) -> tuple[np.ndarray, np.n
     return ((bars[1:, OPEN] == bars[:-1, CLOSE]) & tradable[1:]).sum(axis=0), (frozen & tradable[1:]).sum(axis=0)
 
 
-def _gaps(times: pd.DatetimeIndex, size: pd.Timedelta) -> list[dict[str, str]]:
+def _gaps(times: pd.DatetimeIndex, size: pd.Timedelta, rest: pd.Timedelta = _WEEKEND) -> list[dict[str, str]]:
     """Steps that skip bars, longest first. A market's usual nights, weekends and holidays are not gaps."""
     before, after = times[:-1], times[1:]
     steps = after - before
     skips = steps > 1.5 * size
     weekends = (times.day_of_week == 5).mean() < 0.07
     if size == DAY and weekends:
-        skips = steps > 4 * DAY
+        skips = steps > rest
     elif size < DAY:
         # A break is usual if trading resumes at that time of day on many days, or many weeks.
         resumes = pd.Series((after - after.normalize())[skips])
         days = times.normalize().nunique()
         usual = resumes.map(resumes.value_counts()) >= max(2, days / (20 if weekends else 4))
-        skips[skips] = ~usual.to_numpy() | (steps[skips] > 4 * DAY)
+        skips[skips] = ~usual.to_numpy() | (steps[skips] > (rest if weekends else _WEEKEND))
     found = np.flatnonzero(skips)
     found = found[np.argsort(-steps.asi8[found], kind="stable")]
     return [{"after": time_name(a), "before": time_name(b)} for a, b in zip(before[found], after[found], strict=True)]
@@ -141,6 +228,8 @@ def possible_splits(times: pd.DatetimeIndex, bars: np.ndarray, tradable: np.ndar
         if len(usual) < 2:
             continue
         jump, move = jumps[last, asset], np.median(np.abs(np.diff(np.log(usual[:, CLOSE]))))
+        if not (move or usual[:, VOLUME].any()) and bars[last + 1, VOLUME, asset]:
+            continue  # its first trade: the prices before only filled a halt
         misses = np.abs(abs(jump) - np.log(_SPLITS))
         shares = float(_SPLITS[misses.argmin()] ** np.sign(jump))
         busy = bars[last + 1, VOLUME, asset] / max(shares, 1) > _BUSY * np.median(usual[:, VOLUME]) > 0

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError
-from btdqn.reports import drawing, thinning
+from btdqn.reports import allocation, drawing, thinning
 from btdqn.reports.drawing import AGENT, INK, NUMBER, PERCENT, Json, Panel, figure, line, numbers, one_of_several
 from btdqn.rl_core.trading.tasks.catalogue import TASKS
 from btdqn.studies.result import Result
@@ -16,12 +16,10 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
 
 OWN, OTHER = {"color": AGENT, "width": 2}, {"color": drawing.BENCHMARK, "dash": "4px,2px", "width": 1.3}
-MOST_STEPS = 500  # of a chart of holdings
-PATTERNS = ("", "/", ".", "\\", "x", "-")
 
 
 def plot(result: Result) -> "go.Figure":
-    """A plotly figure of the equity against buy-and-hold, the drawdown, and the prices with what was traded."""
+    """A plotly figure of the equity against buy-and-hold, the drawdown, and what was traded or held."""
     import plotly.graph_objects as go
 
     trades = thinning.notable(checked(result).trades, 2000)
@@ -86,11 +84,14 @@ def side_by_side(results: Mapping[str, Result]) -> Json:
 
 
 def market_of(summary: Mapping[str, Any]) -> tuple[Any, ...]:
-    return tuple(summary["assets"]), summary["start"], summary["end"]
+    """Runs that are alike in this have the same benchmark, but for costs."""
+    return tuple(summary["assets"]), summary["start"], summary["end"], summary["settings"].get("eligible")
 
 
 def market(result: Result, trades: pd.DataFrame, most_candles: int) -> list[Panel]:
     """What was traded and when, in the form that suits the task."""
+    if TASKS[result.facts["task"]].universe:
+        return allocation.panels(result)
     if len(result.bars) == 1:
         return [*_candles(result, trades, most_candles), _position(result)]
     most = min(drawing.MOST_POINTS, 6 * drawing.MOST_POINTS // len(result.bars))
@@ -172,11 +173,6 @@ def _position(result: Result) -> Panel:
 
 
 def _holdings(result: Result) -> Panel:
-    shares = thinning.merged(result.weights, MOST_STEPS)
-    areas = []
-    for number, name in enumerate(result.bars):
-        own = drawing.colour(number)
-        pattern = {"shape": PATTERNS[number % len(PATTERNS)], "bgcolor": own, "fgcolor": "white", "solidity": 0.12}
-        style: Json = {"stackgroup": "held", "mode": "lines", "fillcolor": own, "fillpattern": pattern}
-        areas.append(line(shares[name], f"{name} held", {"width": 0, "shape": "hv", "color": own}, **style))
+    shares = thinning.merged(result.weights, drawing.MOST_STEPS)
+    areas = [drawing.layer(shares[name], f"{name} held", number, "held") for number, name in enumerate(result.bars)]
     return Panel("Share of equity", areas, PERCENT | {"range": [0, 1.02]}, 200)

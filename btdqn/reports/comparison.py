@@ -6,7 +6,8 @@ from typing import Any
 from btdqn.reports import charts, tables
 from btdqn.reports.blocks import Block, Chart, Remarks, Table
 from btdqn.reports.report import agent_figure, verdict_in_brief, verdict_in_full
-from btdqn.reports.terminal import FIGURES, costs, shown
+from btdqn.reports.terminal import FIGURES, benchmark_sentence, costs, shown
+from btdqn.rl_core.market.assets import listed
 from btdqn.studies.result import Result
 
 
@@ -22,17 +23,21 @@ def contents(results: Mapping[str, Result]) -> dict[str, Any]:
 
     figures = [["Verdict", *map(verdict_in_brief, runs)]]
     figures += [[label, *(agent_figure(run, key) for run in runs)] for key, (label, _) in FIGURES.items()]
+    if any("information_ratio" in run for run in runs):
+        figures += [["Information ratio", *(tables.written(run.get("information_ratio"), ".2f") for run in runs)]]
     figures += [["Trades", *(f"{run['trades']['trades']:,}" for run in runs)]]
     figures += [
         [f"Buy-and-hold: {FIGURES[key][0]}", *(shown(run["benchmark"], key) for run in runs)]
         for key in ("total_return", "sharpe", "max_drawdown")
     ]
     about = [
-        ["Assets", *(", ".join(run["assets"]) for run in runs)],
+        ["Assets", *(listed(run["assets"]) for run in runs)],
         ["Period", *(f"{run['start'][:10]} to {run['end'][:10]}" for run in runs)],
         ["Sample", *(run["sample"] for run in runs)],
         ["Costs", *(costs(run) for run in runs)],
     ]
+    if any(benchmarks := [benchmark_sentence(run) for run in runs]):
+        about.append(["Benchmark", *(sentence or "Buy-and-hold" for sentence in benchmarks)])
     keys = dict.fromkeys(key for run in runs for key in run["settings"])
     settings = [[key, *(tables.setting(run["settings"].get(key)) for run in runs)] for key in keys]
     setup: list[Block] = [Table("Data and costs", headings, about, words=True)]

@@ -16,7 +16,9 @@ AGENT, BENCHMARK, LONG, SHORT, INK, GRID = "#2453c9", "#6b7586", "#0b8a4b", "#d4
 # Without green and red, which mean long and short.
 COLOURS = (AGENT, "#e08a00", "#8e44ad", "#0e9bb5", "#8a5a2b", "#d6589f", "#1f2937")
 SYMBOLS = ("circle", "square", "diamond", "cross", "star", "hourglass")
+PATTERNS = ("", "/", ".", "\\", "x", "-")
 MOST_POINTS = 4000  # of one line
+MOST_STEPS = 500  # of a layer
 PERCENT = {"tickformat": ",.4~%", "hoverformat": ",.2%"}
 NUMBER = {"tickformat": ",.6~r", "hoverformat": ",.7~r"}
 
@@ -67,6 +69,14 @@ def one_of_several(series: pd.Series, name: str, number: int, width: float = 1.6
     """A line that differs from its fellows by a few marks as well as by colour. Dashes would blur a jagged one."""
     marker = {"symbol": SYMBOLS[number % len(SYMBOLS)], "size": 7, "maxdisplayed": 10}
     return line(series, name, {"color": colour(number), "width": width}, mode="lines+markers", marker=marker, **more)
+
+
+def layer(series: pd.Series, name: str, number: int, stack: str, **more: Any) -> Json:
+    """An area on top of the earlier ones of its `stack`, with a pattern as well as a colour."""
+    own = colour(number)
+    pattern = {"shape": PATTERNS[number % len(PATTERNS)], "bgcolor": own, "fgcolor": "white", "solidity": 0.12}
+    style: Json = {"stackgroup": stack, "mode": "lines", "fillcolor": own, "fillpattern": pattern}
+    return line(series, name, {"width": 0, "shape": "hv", "color": own}, **style, **more)
 
 
 def scaled(title: str, traces: list[Json], height: int, axis: Json = NUMBER) -> Panel:

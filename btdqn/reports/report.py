@@ -3,10 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-from btdqn.reports import charts, diagnostics, tables
+from btdqn.reports import allocation, charts, diagnostics, tables
 from btdqn.reports.blocks import Block, Chart, Remarks
 from btdqn.reports.drawing import MOST_POINTS, figure
-from btdqn.reports.terminal import FIGURES, costs, findings, is_withheld, seed_spread, shown, verdicts_of, warnings_of
+from btdqn.reports.terminal import (
+    FIGURES,
+    benchmark_sentence,
+    costs,
+    findings,
+    is_withheld,
+    seed_spread,
+    shown,
+    verdicts_of,
+    warnings_of,
+)
 from btdqn.reports.thinning import notable, stride
 from btdqn.rl_core.trading.tasks.catalogue import TASKS
 from btdqn.studies.result import Result
@@ -62,7 +72,7 @@ def verdict_in_full(summary: tables.Summary) -> str:
 def _performance(result: Result) -> Iterator[Block]:
     summary, folds = result.summary, charts.fold_marks(result)
     caption = "Upright dashes mark where the next fold's agent takes over." if folds else ""
-    caption = f"{seed_spread(summary) or ''} {caption}".strip()
+    caption = " ".join(filter(None, [benchmark_sentence(summary), seed_spread(summary), caption]))
     yield Chart("Equity against buy-and-hold", figure(charts.equity(result), shapes=folds), caption)
     yield Chart("Drawdown", figure(charts.drawdown(result)))
     yield tables.figures(summary)
@@ -76,7 +86,9 @@ def _trades(result: Result) -> Iterator[Block]:
         "Prices and holdings",
         "The rest of the equity is cash. Brief holdings are averaged.",
     )
-    if len(names) == 1:
+    if universe := TASKS[summary["task"]].universe:
+        title, caption = "Holdings", f"The largest on average are named, and shorts lie below zero. {caption}"
+    elif len(names) == 1:
         title, caption = "Price and trades", "Hollow candles rose and filled ones fell."
         if (step := stride(summary["bars"], MOST_CANDLES)) > 1:
             caption += f" The shortest candle here is {step:,} bars."
@@ -87,13 +99,15 @@ def _trades(result: Result) -> Iterator[Block]:
             f"The spread is log({names[0]}) - {ratio}log({names[1]}). "
             f"Long spread is long {names[0]} and short {names[1]}."
         )
-    if len(names) == 1 or spread:
+    if spread or (len(names) == 1 and not universe):
         if (step := stride(summary["bars"], MOST_POINTS)) > 1:
             caption += f" The position is averaged over {step:,} bars."
         if len(marked) < len(trades):
             caption += f" Only the best, the worst and the latest trades are marked, {len(marked):,} in all."
     chart = figure(*charts.market(result, marked, MOST_CANDLES), meta="market")
     yield Chart(title, chart, f"{caption} Drag across the chart to zoom; double-click to see all.")
+    if universe and len(trades):
+        yield allocation.contributions(result)
     if len(trades):
         yield tables.trade_statistics(summary["trades"])
         yield tables.trade_list(trades)

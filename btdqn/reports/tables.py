@@ -12,6 +12,7 @@ from btdqn.reports.blocks import Shaded, Table, TradeList
 from btdqn.reports.drawing import numbers, times
 from btdqn.reports.terminal import FIGURES, costs, shown
 from btdqn.reports.thinning import notable
+from btdqn.rl_core.market.assets import listed
 from btdqn.rl_core.trading.tasks.catalogue import TASKS
 from btdqn.settings import Settings
 from btdqn.studies.result import Result
@@ -39,6 +40,8 @@ def setting(value: Any) -> str:
 def figures(summary: Summary) -> Table:
     columns = {"Agent": summary["agent"], "Buy-and-hold": summary["benchmark"]}
     rows = [[label, *(shown(own, key) for own in columns.values())] for key, (label, _) in FIGURES.items()]
+    if "information_ratio" in summary:
+        rows.append(["Information ratio", written(summary["information_ratio"], ".2f"), "-"])
     return Table("Figures, after costs", ["", *columns], rows, size="half")
 
 
@@ -136,7 +139,7 @@ def tried(values: Summary) -> dict[str, str]:
 def data(result: Result) -> Table:
     summary = result.summary
     facts = {
-        "Assets": ", ".join(summary["assets"]),
+        "Assets": listed(summary["assets"]),
         "Bars judged": f"{summary['bars']:,} of {summary['interval']}",
         "From": summary["start"],
         "To": summary["end"],

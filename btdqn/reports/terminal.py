@@ -1,8 +1,8 @@
 """A result, and a file's check, as the commands print them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from statistics import median
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.table import Table
@@ -10,7 +10,10 @@ from rich.table import Table
 from btdqn.reports.console import console
 from btdqn.rl_core.market.assets import listed
 
-WARNING = "Warning: "  # how a note begins that is shown firstfrom btdqn.rl_core.market.assets import listed
+if TYPE_CHECKING:
+    from btdqn.feeds.quality import Checks
+
+WARNING = "Warning: "  # how a note begins that is shown first
 
 # key: (label, format)
 FIGURES = {
@@ -51,6 +54,15 @@ def costs(summary: Mapping[str, Any]) -> str:
     return f"cash {paid['cash']:,.0f}, fee {paid['fee']:.3%}, slippage {paid['slippage']:.3%}{interest}"
 
 
+def benchmark_sentence(summary: Mapping[str, Any]) -> str:
+    """What an allocation is judged against; empty for the other tasks."""
+    if "contributions" not in summary:
+        return ""
+    column = summary["settings"]["eligible"]
+    which = f"assets that {column!r} marks as eligible" if column else "listed assets"
+    return f"Buy-and-hold is equal parts of the {which}, restored when a month begins if that set has changed."
+
+
 def table(*headings: str) -> Table:
     grid = Table(box=box.SIMPLE_HEAD)
     for number, heading in enumerate(headings):
@@ -64,6 +76,8 @@ def print_summary(summary: Mapping[str, Any]) -> None:
     out.print(f"{listed(summary['assets'])}{made_up}: {summary['task']}, {summary['sample']}", style="bold")
     out.print(f"{summary['bars']:,} bars of {summary['interval']}, {summary['start']} to {summary['end']}")
     out.print(costs(summary).capitalize())
+    if benchmark := benchmark_sentence(summary):
+        out.print(benchmark, soft_wrap=True)
     for line in cautions(summary):
         out.print(f"\n{line}", style="bold", soft_wrap=True)
 
@@ -173,8 +187,13 @@ def cointegration_sentence(test: Mapping[str, float]) -> str:
     )
 
 
-def print_checks(checks: Sequence[Mapping[str, Any]]) -> None:
+def print_checks(checks: "Checks") -> None:
     out = console()
+    if checks.summary:
+        out.print(checks.summary[0], style="bold")
+        for line in checks.summary[1:]:
+            out.print(f"  {line}", soft_wrap=True)
+        return
     for found in checks:
         out.print(found["name"], style="bold")
         zone = f" ({found['zone']})" if found["zone"] else ""

@@ -54,7 +54,8 @@ def folds(schedule: Schedule, equity: pd.Series, benchmark: pd.Series) -> list[d
 
 
 def remarks(market: Market, schedule: Schedule, record: Record) -> list[str]:
-    notes = [*oddities(market.index, market.prices.bars, market.prices.tradable), *empty_cells(market)]
+    universe = market.present is not None
+    notes = [*oddities(market.index, market.prices.bars, market.prices.members, universe), *empty_cells(market)]
     held, settings = sum(agent.holds for _, agent in schedule), schedule[-1][1].settings
     if held and len(schedule) == 1:
         notes.append(f"Without evidence of an edge, {schedule[0][1].stance}.")

@@ -1,7 +1,6 @@
 """The user's data, read and aligned, in the forms that the other layers take."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,8 +12,9 @@ import pandas as pd
 from btdqn.errors import DataError, SettingsError
 from btdqn.feeds import align, as_market, bar_size
 from btdqn.feeds.alignment import unite
+from btdqn.feeds.quality import universe_note
 from btdqn.rl_core.market.assets import match_assets, same_asset
-from btdqn.rl_core.market.prices import DELISTED, HALTED, UNLISTED, Prices, listing_of
+from btdqn.rl_core.market.prices import Prices, listing_of
 from btdqn.rl_core.trading.tasks.catalogue import TASKS, default_task
 from btdqn.settings import Settings
 
@@ -38,7 +38,8 @@ class Market:
         frames = {str(name): bars for name, bars in as_market(data, columns=settings.data_columns).items()}
         if TASKS[settings.task or default_task(settings, len(frames))].universe:
             united, present = unite(frames)
-            return cls(united, settings.columns, (_summary(frames, present),), present, settings.eligible)
+            note = universe_note(frames, present, settings.eligible)
+            return cls(united, settings.columns, (note,), present, settings.eligible)
         if assets is not None:
             names = list(frames)
             chosen = [names[index] for index in match_assets(assets, names)]
@@ -123,19 +124,3 @@ class Market:
             return int(self.index.get_slice_bound(bound, "right" if end else "left"))
         except (ValueError, TypeError, KeyError) as error:
             raise SettingsError(f"{time!r} is not a date. Write it like 2021-03-31.") from error
-
-
-def _summary(frames: Mapping[str, pd.DataFrame], present: np.ndarray) -> str:
-    """One note on a universe. Assets' own notes that differ only in their names and figures are told once."""
-    status = listing_of(present)
-    kinds: dict[str, list[str]] = {}
-    for name, bars in frames.items():
-        for note in bars.attrs.get("notes", ()):
-            kinds.setdefault(re.sub(r"[\d,.:-]+", "", note.replace(name, "")), []).append(
-                note if note.startswith("Assets") else f"{name}: {note}"
-            )
-    counts = {"start late": UNLISTED, "end early": DELISTED, "lack bars in between": HALTED}
-    ragged = [f"{n:,} {what}" for what, kind in counts.items() if (n := (status == kind).any(axis=0).sum())]
-    told = [own[0] + f" The like holds for {len(own) - 1:,} more." * (len(own) > 1) for own in kinds.values()]
-    size = f"The universe has {len(frames):,} asset{'s' * (len(frames) > 1)} on {len(present):,} bars"
-    return " ".join([f"{size}{': ' * bool(ragged)}{', '.join(ragged)}.", *told])

@@ -81,7 +81,7 @@ class CheckSpec(BaseSpec):
             size = f" of {one['bar_size']}" if one["bar_size"] else ""
             lines += [f"{one['name']}: {one['bars']:,} bars{size}, {one['first']} to {one['last']}."]
             lines += one["notes"] + one["warnings"]
-        return {"message": "\n".join(lines), "assets": assets}
+        return {"message": "\n".join(assets.summary or lines), "assets": assets}
 
 
 class LearningSpec(BaseSpec):

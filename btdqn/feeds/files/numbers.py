@@ -8,6 +8,11 @@ from btdqn.feeds.files.cells import Table
 
 CURRENCY = r"(?:us|[acr]|hk|nz)?\$|[€£¥₹₩₽₺₿]|usdt?|eur|gbp|chf|jpy|inr|cad|aud|rs\.?|kr\.?|zł"
 _EMPTY = ["", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "null", "none", "nan", "na", "n/a", "#n/a", "n.a.", "nd"]
+# As programs, people and spreadsheets in German, French, Spanish, Italian, Portuguese and Dutch write them.
+_FLAGS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"], "1"),
+    **dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso", "onwaar"], "0"),
+}
 _SCALES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
 # Spellings that only a decimal point (P) with a grouping comma (G) explains. 1.234 and 1,234 are not among them.
 _PROOF = r"P\d{1,2}(?:[^\d.,]|$)|P\d{4}|\d{4}P\d|(?:^|[^\d.,])0?P\d|G\d+P\d|G\d+G\d{3}|P\d+[eE]"
@@ -21,6 +26,14 @@ def read_numbers(cells: pd.DataFrame, table: Table, decimal: str | None) -> pd.D
     mark = decimal or _proven_mark([text.iloc[:1000] for text in texts]) or _proven_mark(texts)
     mark = mark or _unproven_mark(texts, table)
     return pd.DataFrame({column: _floats(cells[column], table, mark) for column in cells}, cells.index, copy=False)
+
+
+def flags_as_digits(cells: pd.Series) -> pd.Series:
+    """The cells with 1 for TRUE or yes, and 0 for FALSE or no."""
+    if cells.dtype != "str":
+        return cells
+    words = cells.str.strip().str.lower()
+    return cells.mask(words.isin(_FLAGS), words.map(_FLAGS)) if words.isin(_FLAGS).any() else cells
 
 
 def plain_floats(cells: pd.Series) -> np.ndarray | None:

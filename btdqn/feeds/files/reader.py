@@ -11,7 +11,7 @@ from btdqn.feeds.files import layout
 from btdqn.feeds.files.cells import NAMES_HINT, Table, check_assets
 from btdqn.feeds.files.cleaning import UTC, WALL, those_with_bars, tidy
 from btdqn.feeds.files.dates import read_times
-from btdqn.feeds.files.numbers import read_numbers
+from btdqn.feeds.files.numbers import flags_as_digits, read_numbers
 from btdqn.feeds.options import Options
 from btdqn.feeds.vocabulary import COLUMNS, PRICES
 
@@ -34,6 +34,8 @@ def read_table(table: Table, options: Options) -> list[pd.DataFrame]:
     priced = priced or layout.number_columns(table, taken + own_columns)
 
     cells = table.cells[[*dict.fromkeys(priced + own_columns)]]
+    for column in own_columns:
+        cells[column] = flags_as_digits(cells[column])
     if stamps is not None and stamps.dtype == "str":
         cells = _without_remarks(cells, stamps, priced)
     numbers = read_numbers(cells, table, options.decimal)

@@ -5,6 +5,7 @@ const { prices, train, backtest, reports } = document.forms;
 const byId = id => document.getElementById(id);
 const percent = (value, options) => value?.toLocaleString("en", { style: "percent", ...options }) ?? "-";
 const gain = value => percent(value, { minimumFractionDigits: 1, signDisplay: "exceptZero" });
+const listed = (names, kind) => names.length <= 8 ? names.join(", ") : `${names.length} ${kind} (${names.slice(0, 3).join(", ")} and others)`;
 
 // Children that are strings stay text, so no name is ever read as HTML.
 function element(tag, properties, ...children) {
@@ -46,7 +47,7 @@ function runRow(run, compared) {
   const name = element("label", { className: "tick" }, tick("run", run.name, compared), reportLink(run.name, run.name));
   const cells = [
     name, run.verdict, gain(run.total_return), gain(run.benchmark_return), percent(run.fee, { maximumFractionDigits: 4 }),
-    run.assets.join(", "), `${run.start.slice(0, 10)} to ${run.end.slice(0, 10)}`,
+    listed(run.assets, "assets"), `${run.start.slice(0, 10)} to ${run.end.slice(0, 10)}`,
   ];
   return element("tr", {}, ...cells.map(cell => element("td", {}, cell)));
 }
@@ -56,7 +57,7 @@ const jobRows = new Map();
 
 function jobRow(job) {
   const row = element("div", { className: `job ${job.state}` });
-  row.append(element("span", { className: "label" }, job.state), element("b", {}, `${TITLES[job.kind]} ${job.data.join(", ")}`));
+  row.append(element("span", { className: "label" }, job.state), element("b", {}, `${TITLES[job.kind]} ${listed(job.data, "files")}`));
   if (job.state === "running") {
     const onclick = () => api(`jobs/${job.id}`, { method: "DELETE" }).finally(showJobs);
     row.append(element("button", { onclick }, "Cancel"), element("progress"), element("p", { className: "muted" }));
