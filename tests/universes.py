@@ -1,14 +1,14 @@
-"""A small ragged universe, and an agent that trades it often."""
+"""A small universe whose listings, halts and members change on known bars, and an agent that trades it often."""
 
 import numpy as np
 import pandas as pd
 
-from tests.markets import busy_agent, gappy
+from tests.markets import busy_allocator, gappy
 
 BARS, SEEN = 320, 200
 
 
-def ragged(assets=6, seed=0, freq="B"):
+def eventful(assets=6, seed=0, freq="B"):
     """After the first `SEEN` bars, S1 lists, S2 pauses, S3 ends, S4 leaves the members and S5 joins them."""
     data = {f"S{n}": gappy(100 * seed + n, BARS, freq).assign(member=1.0) for n in range(assets)}
     data["S4"].iloc[245:, -1], data["S5"].iloc[:230, -1] = 0.0, 0.0
@@ -16,9 +16,8 @@ def ragged(assets=6, seed=0, freq="B"):
     return data | {name: data[name].drop(data[name].index[rows]) for name, rows in cuts.items()}
 
 
-def busy_allocator(data, **settings):
-    end = data["S0"].index[SEEN - 1]
-    return busy_agent({name: bars.loc[:end] for name, bars in data.items()}, SEEN, **settings)
+def trader_of(data, **settings):
+    return busy_allocator(data, SEEN, **settings)
 
 
 def long_table(data):

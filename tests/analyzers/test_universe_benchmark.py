@@ -5,15 +5,15 @@ import btdqn
 from btdqn import analyzers
 from btdqn.feeds import make_feed
 from tests.markets import run_cerebro
-from tests.universes import busy_allocator, ragged
+from tests.universes import eventful, trader_of
 
-DATA = ragged()
+DATA = eventful()
 pytestmark = pytest.mark.filterwarnings("ignore:The agent has seen")
 
 
 @pytest.fixture(scope="module")
 def agent():
-    return busy_allocator(DATA, eligible="member", price_limit=0.015, slippage=0.0005)
+    return trader_of(DATA, eligible="member", price_limit=0.015, slippage=0.0005)
 
 
 def scored(agent, feeds, cerebro, /, **params):

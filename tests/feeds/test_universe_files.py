@@ -8,9 +8,9 @@ from click.testing import CliRunner
 import btdqn
 from btdqn.cli import main
 from tests.markets import BUSY, gappy
-from tests.universes import busy_allocator, long_table, ragged
+from tests.universes import eventful, long_table, trader_of
 
-DATA, MANY = ragged(), ragged(assets=12)
+DATA, MANY = eventful(), eventful(assets=12)
 OPTIONS = [word for name, value in BUSY.items() for word in ("--set", f"{name}={value}")]
 
 
@@ -80,7 +80,7 @@ def test_an_empty_cell_is_not_eligible_and_train_says_so_in_its_one_note():
     ).splitlines()
     assert note.endswith("On the 305 bars where 'member' is empty, the asset counts as not eligible.")
     assert "12 assets (S0, S10, S11 and others)" in wrote
-    agent = busy_allocator(MANY, eligible="member")
+    agent = trader_of(MANY, eligible="member")
     long_table(MANY).to_csv("zeros.csv", index=False)
     ends = [btdqn.simulate(agent, path).equity.iloc[-1] for path in ("all.csv", "zeros.csv")]
     assert ends[0] == ends[1]
@@ -110,7 +110,7 @@ def test_check_says_why_assets_are_no_universe():
 @pytest.mark.parametrize(("days", "gaps"), [(6, 0), (15, 1)])
 def test_a_holiday_of_the_whole_exchange_is_no_gap(days, gaps):
     data = {name: bars.drop(DATA["S0"].index[60 : 60 + days], errors="ignore") for name, bars in MANY.items()}
-    notes = btdqn.simulate(busy_allocator(data), data).summary["notes"]
+    notes = btdqn.simulate(trader_of(data), data).summary["notes"]
     assert [sum("Gaps: 1." in line for line in lines) for lines in (warnings(data), notes)] == [gaps, gaps]
 
 

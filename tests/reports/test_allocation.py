@@ -7,15 +7,15 @@ from btdqn.cli import main
 from btdqn.reports import allocation
 from tests.reports.browser import drawn, fits
 from tests.reports.made import body
-from tests.universes import busy_allocator, ragged
+from tests.universes import eventful, trader_of
 
-DATA = ragged(assets=40)
+DATA = eventful(assets=40)
 
 
 @pytest.fixture(scope="module")
 def result():
     return btdqn.backtest(
-        busy_allocator(DATA, eligible="member", short=True, interest=0, fee=0), DATA, thorough=True, workers=1
+        trader_of(DATA, eligible="member", short=True, interest=0, fee=0), DATA, thorough=True, workers=1
     )
 
 
@@ -52,7 +52,7 @@ def test_a_saved_run_gives_the_same_report_and_says_what_the_benchmark_holds(res
 
 
 def test_a_comparison_sums_up_the_assets_and_tells_benchmarks_apart(saved, tmp_path):
-    btdqn.save_run(btdqn.simulate(busy_allocator(DATA), DATA), tmp_path / "all")
+    btdqn.save_run(btdqn.simulate(trader_of(DATA), DATA), tmp_path / "all")
     done = CliRunner().invoke(main, ["report", str(saved), str(tmp_path / "all"), "--out", str(tmp_path / "both.html")])
     assert done.exit_code == 0, done.output
     page = body(tmp_path / "both.html")
@@ -63,7 +63,7 @@ def test_a_comparison_sums_up_the_assets_and_tells_benchmarks_apart(saved, tmp_p
 @pytest.mark.parametrize("names", [["S0"], ["S0", "S1"]])
 def test_a_few_assets_are_all_named(names, tmp_path):
     data = {name: DATA[name] for name in names}
-    result = btdqn.simulate(busy_allocator(DATA), data)
+    result = btdqn.simulate(trader_of(DATA), data)
     assert [trace.name for trace in btdqn.plot(result).data if trace.stackgroup] == names
     assert "Holdings" in body(btdqn.write_report(result, tmp_path / "a.html"))
 

@@ -5,7 +5,7 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3 import PPO
 
 import btdqn
-from tests.universes import BARS, ragged
+from tests.universes import BARS, eventful
 
 WHOLE = {"eligible": "member", "window": 20, "episode_bars": BARS, "slippage": 0}  # one episode, from bar 20
 
@@ -22,14 +22,14 @@ def play(env, actions, seed=0):
 @pytest.mark.parametrize("settings", [{}, {"short": True, "history": 3, "max_hold": 9}])
 @pytest.mark.parametrize("fresh", [False, True])
 def test_it_passes_the_check_and_trains_under_stable_baselines(fresh, settings):
-    env = btdqn.make_env("synthetic:trend,assets=4" if fresh else ragged(), window=20, **settings)
+    env = btdqn.make_env("synthetic:trend,assets=4" if fresh else eventful(), window=20, **settings)
     check_env(env)
     assert env.observation_space.shape == (len(env.assets), len(env.inputs) * settings.get("history", 1) + 2)
     assert PPO("MlpPolicy", env, n_steps=32, batch_size=32, n_epochs=1, seed=0).learn(32).num_timesteps == 32
 
 
 def test_weights_go_only_where_an_asset_may_be_bought():
-    data = ragged()
+    data = eventful()
     seen, rewards = play(btdqn.make_env(data, **WHOLE), np.full((BARS - 21, 6), 0.15))
     may_buy, weights = ({bar: observation[:, column] for bar, (observation, _) in seen.items()} for column in (-2, -1))
     assert [may_buy[bar].tolist() for bar in (210, 228, 280)] == [
@@ -58,12 +58,12 @@ def test_weights_go_only_where_an_asset_may_be_bought():
     ],
 )
 def test_the_limits_bind_an_action(settings, action, expected):
-    seen, _ = play(btdqn.make_env(ragged(), **WHOLE | settings), [action])
+    seen, _ = play(btdqn.make_env(eventful(), **WHOLE | settings), [action])
     assert seen[21][0][:, -1] == pytest.approx(expected, abs=0.03)
 
 
 def test_later_prices_and_membership_change_no_observation():
-    data, changed = ragged(), ragged()
+    data, changed = eventful(), eventful()
     for name, bars in changed.items():
         bars.loc[bars.index > data["S0"].index[240]] *= [2, 2, 2, 2, 3, float(name != "S0")]
     actions = np.random.default_rng(0).random((230, 6))
@@ -80,4 +80,4 @@ def test_a_synthetic_universe_has_a_fresh_path_in_each_episode():
 @pytest.mark.parametrize("action", [1, [0.5] * 5, [np.nan] * 6])
 def test_it_refuses_what_is_not_a_weight_for_each_asset(action):
     with pytest.raises(gym.error.InvalidAction, match="6 finite weights"):
-        play(btdqn.make_env(ragged()), [action])
+        play(btdqn.make_env(eventful()), [action])

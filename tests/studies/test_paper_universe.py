@@ -16,10 +16,10 @@ from btdqn.feeds.live import live_feeds
 from btdqn.studies.paper import paper, read_paper
 from tests.feeds.fastclock import FastClock
 from tests.feeds.standins import Exchange
-from tests.universes import busy_allocator, ragged
+from tests.universes import eventful, trader_of
 
 HOUR = pd.Timedelta(hours=1)
-DATA = {name: bars.drop(columns="member").tz_localize("UTC") for name, bars in ragged(freq="h").items()}
+DATA = {name: bars.drop(columns="member").tz_localize("UTC") for name, bars in eventful(freq="h").items()}
 MARKET = {f"{name}/USDT": bars for name, bars in DATA.items()}
 SOURCES, TIMES = [f"binance:{name}" for name in MARKET], DATA["S0"].index
 FIRST = 210  # the latest finished bar when the clock starts; S1 lists at 215, S2 pauses from 225, S3 ends at 270
@@ -44,7 +44,7 @@ class Binance(Exchange):
 
 @pytest.fixture(scope="module")
 def agent():
-    return busy_allocator(DATA, short=True)
+    return trader_of(DATA, short=True, gamma=0.0)
 
 
 @pytest.fixture
@@ -127,7 +127,8 @@ def test_each_symbol_pays_its_own_spread_as_in_a_backtest(agent, clock, tmp_path
     assert (rates.min() > 0.0012).tolist() == [True] + [False] * 5
 
 
-def test_a_line_sums_up_many_assets(agent, clock, tmp_path):
+def test_a_line_sums_up_many_assets(clock, tmp_path):
+    agent = trader_of(DATA, min_evidence=100)
     market, said = {f"X{n}/USDT": DATA["S0"] * (n + 1) for n in range(12)}, []
     with Binance(market) as exchange:
         trade(agent, tmp_path, FIRST + 1, exchange, [f"binance:{name}" for name in market], on_decision=said.append)
@@ -138,7 +139,7 @@ def test_a_line_sums_up_many_assets(agent, clock, tmp_path):
 def test_bad_input(agent, clock, tmp_path):
     with Binance() as exchange:
         with pytest.raises(SettingsError, match="reads member"):
-            trade(busy_allocator(ragged(freq="h"), eligible="member"), tmp_path, FIRST, exchange)
+            trade(trader_of(eventful(freq="h"), eligible="member"), tmp_path, FIRST, exchange)
         with pytest.raises(DownloadError, match="no market 'S9/USDT'"):
             trade(agent, tmp_path, FIRST, exchange, [*SOURCES, "binance:S9/USDT"])
         trade(agent, tmp_path, FIRST, exchange)
