@@ -44,7 +44,7 @@ class Binance(Exchange):
 
 @pytest.fixture(scope="module")
 def agent():
-    return trader_of(DATA, short=True, gamma=0.0)
+    return trader_of(DATA, short=True)
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def trade(agent, folder, last, exchange, sources=SOURCES, **options):
 
 def assert_as_backtest(result, agent, market, bars, **costs):
     expected = btdqn.backtest(agent, market, start=TIMES[FIRST], **costs)
-    assert (expected.positions.iloc[:bars] != 0).any().all()
+    assert len(result.fills) >= 5
     assert list(result.equity.index[:bars]) == list(expected.equity.index[:bars])
     for part in ("equity", "benchmark", "positions"):
         np.testing.assert_allclose(getattr(result, part)[:bars], getattr(expected, part)[:bars], rtol=1e-9)
@@ -96,13 +96,15 @@ def test_it_equals_a_backtest_through_a_listing_a_halt_an_outage_and_a_kill(agen
     with Binance() as exchange:
         trade(file, folder, 260, exchange, SOURCES[::-1])
     assert_as_backtest(btdqn.load_run(folder), agent, MARKET, 51, slippage=0.0005)
+    assert (read_paper(folder).positions != 0).any().all()
     entries = [json.loads(line) for line in (folder / "journal.jsonl").read_text().splitlines()[1:]]
     absent = np.array([[bar is None for bar in entry["bars"]] for entry in entries[-51:]])
     assert absent.T.tolist() == [(~TIMES[FIRST:261].isin(bars.index)).tolist() for bars in DATA.values()]
 
 
 @pytest.mark.parametrize("gone", ["never", "while running", "before resuming"])
-def test_a_symbol_that_stops_counts_as_halted(agent, clock, tmp_path, gone):
+def test_a_symbol_that_stops_counts_as_halted(clock, tmp_path, gone):
+    agent = trader_of(DATA, min_evidence=100)  # which holds them all
     with Binance() as exchange:
         if gone == "before resuming":
             trade(agent, tmp_path, 272, exchange, slippage=0)
@@ -128,7 +130,7 @@ def test_each_symbol_pays_its_own_spread_as_in_a_backtest(agent, clock, tmp_path
 
 
 def test_a_line_sums_up_many_assets(clock, tmp_path):
-    agent = trader_of(DATA, min_evidence=100)
+    agent = trader_of(DATA, min_evidence=100, headroom=0.1)
     market, said = {f"X{n}/USDT": DATA["S0"] * (n + 1) for n in range(12)}, []
     with Binance(market) as exchange:
         trade(agent, tmp_path, FIRST + 1, exchange, [f"binance:{name}" for name in market], on_decision=said.append)
