@@ -56,9 +56,11 @@ class Scorecard(Ledger):
             # Before a feed starts, its lines give prices from the future.
             self._quotes.extend((bar, lines.open[0], lines.high[0], lines.close[0]) if bar else (0, *[np.nan] * 3))
             self._quotes.append(paid + accrued.get(feed, 0.0))
-        if (latest := getattr(self.strategy, "universe_bar", None)) and latest.times[0] not in self._universe:
-            parts = latest.times, latest.bars[:, : len(FIELDS)], latest.status, latest.members, latest.tradable
-            self._universe[latest.times[0]] = [len(self._steps) // 4 - 1], *map(np.copy, parts)
+        if latest := getattr(self.strategy, "universe_bar", None):
+            # A live feed's bar may still join a time that has been decided on.
+            step = self._universe.get(latest.times[0], [[len(self._steps) // 4 - 1]])[0]
+            parts = latest.times, latest.bars[:, : len(FIELDS)], latest.status, latest.candidates, latest.tradable
+            self._universe[latest.times[0]] = step, *map(np.copy, parts)
 
     def score(self, run: Run) -> dict[str, Any]:
         raise NotImplementedError
@@ -109,21 +111,21 @@ class Scorecard(Ledger):
 
     def _equal_weights(self, feeds: list[bt.AbstractDataBase], steps: np.ndarray, cash: float) -> np.ndarray:
         """A universe's benchmark at each of these steps, from the first."""
-        finished, times, bars, status, members, tradable = map(
+        finished, times, bars, status, eligible, tradable = map(
             np.concatenate, zip(*self._universe.values(), strict=True)
         )
         rows = np.maximum(np.searchsorted(finished, steps, "right") - 1, 0)
         if cash <= 0:
             return np.full(len(rows), cash)
-        broker, slippage, stake = self.strategy.broker, 0.0, cash / max(members[rows[0]].sum(), 1)
-        close = bars[rows[0] + members[rows[0] :].argmax(axis=0), CLOSE, np.arange(len(feeds))]  # when first bought
+        broker, slippage, stake = self.strategy.broker, 0.0, cash / max(eligible[rows[0]].sum(), 1)
+        close = bars[rows[0] + eligible[rows[0] :].argmax(axis=0), CLOSE, np.arange(len(feeds))]  # when first bought
         if isinstance(broker, bt.brokers.BackBroker):
             if broker.p.coc:
                 bars[1:, OPEN] = bars[:-1, CLOSE]
             if broker.p.slip_open:
                 slippage = broker.p.slip_perc or broker.p.slip_fixed / close
         fees = np.array([self._fee(feed, stake, price) for feed, price in zip(feeds, close.tolist(), strict=True)])
-        prices = Prices(("",) * len(feeds), times, bars, (), status, members, tradable)[rows[0] :]
+        prices = Prices(("",) * len(feeds), times, bars, (), status, eligible, tradable)[rows[0] :]
         limit = getattr(self.strategy, "price_limit", None)
         return equal_weights(prices, cash=cash, fees=fees, slippage=slippage, price_limit=limit)[rows - rows[0]]
 

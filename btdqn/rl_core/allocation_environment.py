@@ -11,7 +11,7 @@ from btdqn.rl_core.market.cross_section import CrossSection, channel_names
 from btdqn.rl_core.market.inputs import warm_up
 from btdqn.rl_core.market.preprocessing import MOST_POOLED, Preprocessing
 from btdqn.rl_core.market.prices import Prices
-from btdqn.rl_core.market.spreads import split_spreads
+from btdqn.rl_core.market.spreads import half_spreads
 from btdqn.rl_core.price_paths import Draw
 from btdqn.rl_core.trading.account import equity_of, units_of
 from btdqn.rl_core.trading.rules import TABULATED
@@ -40,7 +40,7 @@ class AllocationEnv(BaseEnv):
         self.fit = Preprocessing.pooled(prices, settings)
         self.action_space = gym.spaces.Box(-1.0 if settings.short else 0.0, 1.0, (len(self.assets),))
         space = task_of(settings).action_space(settings, prices.names, 1.0)
-        slippage, surcharges = split_spreads(prices, True) if settings.slippage is None else (settings.slippage, ())
+        slippage, surcharges = (0.0, half_spreads(prices)) if settings.slippage is None else (settings.slippage, ())
         rules = make_rules(settings, space, self.fit, training_fee(settings), slippage, surcharges)
         super().__init__(source, settings, rules, prices)
 

@@ -8,6 +8,7 @@ from tests.markets import run_cerebro
 from tests.universes import eventful, trader_of
 
 DATA = eventful()
+DATA["S0"].iloc[190:205, 4] = 0  # halted when scoring starts
 pytestmark = pytest.mark.filterwarnings("ignore:The agent has seen")
 
 

@@ -54,7 +54,7 @@ def costs_of(terms: Mapping[str, Any], agent: Agent, history: Prices | None = No
     settings = agent.settings.updated(**{name: terms.get(name) for name in ("cash", "fee", "slippage", "risk_free")})
     if history is None:
         return Costs(settings.cash, settings.fee, settings.slippage or 0.0, settings.interest, settings.risk_free)
-    return Costs.of(settings, history)
+    return Costs.of(settings, history, len(history) - 1)
 
 
 def read_paper(folder: str | os.PathLike[str]) -> Result:

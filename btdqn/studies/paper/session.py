@@ -169,7 +169,6 @@ class _PayingSpreads(DQNStrategy):
     def _hand_over(self, active: int) -> Trader:
         history = market_of(self._history, self._names, universe=True)
         costs = costs_of(self.p.terms, self.schedule[0][1], history.prices)
-        self.broker.set_slippage_perc(costs.slippage, slip_out=True)
         for name, fee in zip(self._names, costs.fees(len(self._names)).tolist(), strict=True):
             self.broker.setcommission(commission=fee, interest=costs.interest, name=name)
         return super()._hand_over(active)
