@@ -106,7 +106,7 @@ def crypto_rotation():
         f"Preset, {name}": {"preset": "crypto-rotation", "encoder": name}
         for name in ("lstm", "mlp", "cnn", "rnn", "gru", "transformer")
     }
-    variants |= {"Defaults": {}, "Defaults, with fee=0": {"fee": 0}}
+    variants |= {"Defaults": {"task": "rotation"}, "Defaults, with fee=0": {"task": "rotation", "fee": 0}}
     paid, free = compare((COINS, None, "2020"), [((COINS, None), FEE), ((COINS, None), 0)], variants, FEW_SEEDS)
     episodes = {
         "Excess per episode": lambda runs: f"{median(runs, 'episodes', 'mean_excess'):+.1%}",

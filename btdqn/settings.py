@@ -185,7 +185,10 @@ class Settings:
         100,
     )
     half_life: int | None = setting(
-        None, "Bars after which a bar counts half in calibration and evidence. By default all count alike.", 100
+        None,
+        "Bars after which a bar counts half in calibration and evidence. By default all count alike; in `allocation` "
+        "their weight rises evenly from the first to the last.",
+        100,
     )
     seed: int = setting(0, "The same seed gives the same agent.", high=2**32)
     device: str = setting("cpu", "Where to train: `cpu`, `cuda` or `cuda:N`.")

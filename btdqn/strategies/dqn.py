@@ -216,7 +216,7 @@ class DQNStrategy(bt.Strategy):
         )
         manager, close = self._manager, np.array([feed.close[0] for feed in self.traded_feeds])
         if manager.sync(trader.rules.weights) and trader.enforce(close, manager.broker.getvalue() * self._fraction):
-            manager.send(trader.target, self._buffer.has_ended)
+            manager.send(trader.target, trader.rules.sequence, self._buffer.has_ended)
 
     def _order(self, trader: Trader, holding: float) -> None:
         manager, proposed = self._manager, self.target
@@ -232,7 +232,7 @@ class DQNStrategy(bt.Strategy):
                 manager.account[HOLDING] = holding
             else:
                 manager.recognise(trader.rules.weights, units)
-        manager.send(trader.target, self._buffer.has_ended)
+        manager.send(trader.target, trader.rules.sequence, self._buffer.has_ended)
 
     def _look(self) -> None:
         """Find the active agent, and have it encode this bar and those after it that are loaded and its own."""
@@ -275,7 +275,7 @@ class DQNStrategy(bt.Strategy):
         trader, manager = self._trader, self._manager
         if trader and manager.simulated and manager.sync(trader.rules.weights):
             trader.target[:] = 0
-            manager.send(trader.target, self._buffer.has_ended)
+            manager.send(trader.target, trader.rules.sequence, self._buffer.has_ended)
         self._trader = None
 
     def _hand_over(self, active: int) -> Trader:

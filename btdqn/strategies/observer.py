@@ -12,7 +12,7 @@ class QValues(bt.Observer):
     """Plots a `DQNStrategy`'s target, and its Q-values as shares of their usual spread around their mean.
 
     `target` is the share of the equity that it means to have in the market, negative when short in the first asset.
-    `idle`, `long` and `short` are the actions of `single` and `pairs`; for more assets, `long` is the best action.
+    `idle`, `long` and `short` are the actions of `single` and `pairs`; for more assets, `long` is the best action or asset.
     """
 
     lines: Any = ("idle", "long", "short", "target")
@@ -39,6 +39,8 @@ class QValues(bt.Observer):
         q = getattr(strategy, "q_values", None)
         if not q:
             return
+        if strategy.schedule[0][1].task.universe:  # whose values are those of the assets, against not holding them
+            q = {"flat": 0.0, "long": max(q.values())}
         mean = sum(q.values()) / len(q)
         self._count += 1
         self._spread += (max(q.values()) - min(q.values()) - self._spread) / self._count

@@ -98,11 +98,12 @@ class OrderManager:
         for holding in np.flatnonzero((np.sign(weights) == np.sign(units)).all(axis=1)):
             self.account[HOLDING] = holding
 
-    def send(self, target: np.ndarray, has_ended: Callable[[int], bool]) -> None:
+    def send(self, target: np.ndarray, sequence: np.ndarray, has_ended: Callable[[int], bool]) -> None:
         """Place the orders that lead to the `target` units. An asset that `has_ended` is closed at its last close."""
         orders = np.empty((3, len(target)))
         orders_for(self.account, target, orders)
-        for asset, size in zip(orders.nonzero()[1].tolist(), orders[orders != 0].tolist(), strict=True):
+        orders = orders[:, sequence]
+        for asset, size in zip(sequence[orders.nonzero()[1]].tolist(), orders[orders != 0].tolist(), strict=True):
             feed, place = self.feeds[asset], self.strategy.buy if size > 0 else self.strategy.sell
             if self.simulated and has_ended(asset):
                 # No bar will come to fill a market order. A historical one fills at its own price.

@@ -82,8 +82,10 @@ def remarks(market: Market, schedule: Schedule, record: Record) -> list[str]:
         if 0 < invested < 0.97:
             cause = _why_not_all_in(settings, record, closes)
             notes.append(f"The agent ends {invested:.0%} invested{cause}; buy-and-hold is all in.")
-    if settings.lot and record.fills.empty and closes[0].min() * settings.lot > equity.iloc[0]:
-        notes.append(f"The cash does not buy one lot of {settings.lot:g}. Raise cash, or lower lot.")
+    parts = int(market.prices.members[rows][0].sum()) if schedule[-1][1].task.universe else 1
+    if settings.lot and record.fills.empty and closes[0].min() * settings.lot * parts > equity.iloc[0]:
+        each = f" of each of {parts:,} assets" * (parts > 1)
+        notes.append(f"The cash does not buy one lot of {settings.lot:g}{each}. Raise cash, or lower lot.")
     return notes
 
 

@@ -91,3 +91,18 @@ def test_the_evidence_on_noise_is_no_larger_than_luck(limits):
     settings = QUICK | {"episodes": 2, "epochs": 0} | limits
     t = [btdqn.train(market(4, seed, bars=500), **settings).evidence.t for seed in range(8)]
     assert max(t) < 2.5
+
+
+def test_an_edge_that_has_faded_counts_for_less_than_one_that_has_come():
+    strong, none = signalled_universe(bars=600), signalled_universe(bars=600, edge=0)
+
+    def t(early, late):
+        universe = {}
+        for name, bars in early.items():
+            moves = [np.log(own["close"] / own["open"]).to_numpy() for own in (bars, late[name])]
+            universe[name] = bars_from(np.zeros(600), np.r_[moves[0][:300], moves[1][300:]]).assign(
+                signal=bars["signal"]
+            )
+        return btdqn.train(universe, columns="signal", **QUICK).evidence.t
+
+    assert t(strong, none) < t(none, strong) / 2

@@ -258,3 +258,19 @@ def test_a_live_bar_that_comes_a_moment_late_is_taken_in():
     feeds = {"A": Live(dataname=data["A"], pauses=[201] * 3), "B": Live(dataname=data["B"], pauses=[200] * 2)}
     _, ledger = run_cerebro(feeds, agent=busy_allocator(data))
     assert ledger["fills"]["time"].max() > data["A"].index[300]
+
+
+@pytest.mark.parametrize("settings", [{"price_limit": 0.012}, VARIANTS[7]], ids=named)
+def test_the_order_of_the_assets_decides_nothing(settings):
+    universe = ragged(12)
+    agent = busy_allocator(universe, **MEMBERS, **settings)
+    own, other = (btdqn.backtest(agent, data).equity for data in (universe, dict(reversed(universe.items()))))
+    np.testing.assert_allclose(other, own, rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::btdqn.BtdqnWarning")
+def test_the_observer_shows_a_lone_asset():
+    data, cerebro = market(1), bt.Cerebro(stdstats=False)
+    cerebro.addobserver(btdqn.QValues)
+    done, _ = run_cerebro(data, agent=busy_allocator(data), cerebro=cerebro)
+    assert np.nanmax(done.observers[0].lines.long.array) > 0 > np.nanmin(done.observers[0].lines.long.array)

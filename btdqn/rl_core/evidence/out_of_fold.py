@@ -28,12 +28,12 @@ class Evidence:
     incumbent: bool = False  # whether it goes on from an agent that had the evidence to trade
 
     @classmethod
-    def of(cls, own: np.ndarray, benchmark: np.ndarray, weights: np.ndarray) -> Self:
-        """From the returns of each bar, and how much each bar counts."""
+    def of(cls, own: np.ndarray, benchmark: np.ndarray, weights: np.ndarray, *, timing: bool = True) -> Self:
+        """From the returns of each bar, and how much each counts. Without `timing`, the market's drift earns nothing."""
         own, benchmark = own * weights, benchmark * weights
         excess, root = own - benchmark, len(own) ** 0.5
         margin = DRIFT_MARGIN * benchmark.std() / root
-        drift, gain = benchmark.mean() - np.clip(benchmark.mean(), -margin, margin), 0.0
+        drift, gain = (benchmark.mean() - np.clip(benchmark.mean(), -margin, margin)) * timing, 0.0
         # Merely being out of a market that happened to fall is no evidence, nor is missing a lucky rise a fault.
         # Each fold's luck is its own: the others' taught its tilt, and taking theirs off would bias the gain.
         for lead, market in zip(np.array_split(excess, FOLDS), np.array_split(benchmark, FOLDS), strict=True):
@@ -99,5 +99,7 @@ def gather_pooled(replay: PooledReplay, simulator: Simulator, signals: np.ndarra
     gains = (values * returns * unit).sum(axis=1) / np.square(values).sum() * (held[0] - held[1])
     gains -= (paid[0] - paid[1]) * (paid[0].sum() > paid[1].sum())  # trading less than the benchmark is no edge
     benchmark = np.expm1(rollouts[1].rewards[0, :-1])
-    recency = 0.5 ** (np.arange(len(gains))[::-1] / (inputs.settings.half_life or np.inf))
-    return Evidence.of(benchmark + gains, benchmark, recency / np.maximum(unit[:, 0], 0.3 * unit.mean()))
+    # Edges across assets fade as others find them. A ramp needs no time scale, and costs a lasting edge 13% of its t.
+    age, half_life = np.arange(len(gains))[::-1], inputs.settings.half_life
+    recency = 0.5 ** (age / half_life) if half_life else 1 - age / len(age)
+    return Evidence.of(benchmark + gains, benchmark, recency / np.maximum(unit[:, 0], 0.3 * unit.mean()), timing=False)

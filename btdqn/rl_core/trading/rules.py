@@ -22,6 +22,7 @@ class Rules(NamedTuple):
     weights: np.ndarray  # (holdings, assets): signed share of the equity in each asset
     turnover: np.ndarray  # (holdings, holdings): share of the equity traded between two holdings
     moves: np.ndarray  # (actions, ...): what each action does, as its sizing reads it
+    sequence: np.ndarray  # (assets,): the order in which their orders are sent, and so who is refused if cash runs out
     slots: int  # places that money can be in, which are the first holdings
     legs: int  # assets in one position, to which the limits apply together
     fallback: int  # the holding of an agent without evidence

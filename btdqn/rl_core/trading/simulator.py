@@ -42,7 +42,7 @@ def step(market: tuple, row: int, account: np.ndarray, room: tuple, log: np.ndar
             account[CASH] += (days[row + 1] - days[last]) * (rules.interest / 365) * units * account[cell(asset, ENTRY)]
 
     for kind in range(len(orders) if trades else 0):
-        for asset in range(len(close)):
+        for asset in rules.sequence:
             units, size = account[cell(asset, UNITS)], orders[kind, asset]
             if size == 0:
                 continue

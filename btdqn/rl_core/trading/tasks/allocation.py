@@ -204,7 +204,7 @@ def _keep_largest(rules: Rules, held: np.ndarray, state: np.ndarray, wanted: np.
         places -= state[asset] == SHUT and held[asset] != 0
     for _ in range(min(places, len(held))):
         best, size = -1, 0.0
-        for asset in range(len(held)):
+        for asset in rules.sequence:
             # What is held keeps its place until another is wanted twice as much.
             claim = abs(wanted[asset]) * (2.0 if held[asset] else 1.0)
             if state[asset] == BUYABLE and claim > size:
@@ -244,7 +244,7 @@ def _screen_trades(
     places = rules.max_holdings or len(held)
     for weight in held:
         places -= weight != 0
-    for asset in range(len(held)):
+    for asset in rules.sequence:
         if state[asset] != BUYABLE:
             continue
         now, side, size = held[asset], np.sign(wanted[asset]), abs(wanted[asset])

@@ -23,6 +23,7 @@ class ActionSpace(NamedTuple):
     slots: int
     legs: int
     sizing: int = HOLDINGS
+    sequence: np.ndarray | None = None
 
 
 class Task(NamedTuple):
@@ -73,7 +74,9 @@ def portfolio(settings: Settings, assets: Sequence[str], hedge: float) -> Action
 def allocation(settings: Settings, assets: Sequence[str], hedge: float) -> ActionSpace:
     """The network sees one asset at a time, with two slots: held or not. Each asset has a value, as an action does."""
     actions: Moves = {name: [asset] for asset, name in enumerate(assets)}
-    return ActionSpace(np.zeros((1, len(assets))), actions, fallback=FLAT, slots=2, legs=1, sizing=ALLOCATION)
+    by_name = np.argsort(assets)  # so that the order in which they were given decides nothing
+    weights = np.zeros((1, len(assets)))
+    return ActionSpace(weights, actions, fallback=FLAT, slots=2, legs=1, sizing=ALLOCATION, sequence=by_name)
 
 
 SHAPE_OF_BARS = ("trend", "returns", "candle", "extremes", "flow", "moments")
@@ -115,6 +118,7 @@ def make_rules(
         weights=space.weights,
         turnover=np.abs(space.weights[:, None] - space.weights).sum(2),
         moves=np.array(list(space.actions.values()), dtype=np.int64),
+        sequence=np.arange(space.weights.shape[1]) if space.sequence is None else space.sequence,
         slots=space.slots,
         legs=space.legs,
         fallback=space.fallback,
