@@ -17,15 +17,18 @@ from tests.feeds.standins import Exchange
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests" / "stored" / "0.1.0"
-EXPECTED = json.loads((STORED / "expected.json").read_text())
+SAMPLES = {
+    version: json.loads((STORED.with_name(version) / "expected.json").read_text()) for version in ("0.1.0", "format-2")
+}
+EXPECTED = SAMPLES["0.1.0"]
 
 
 @pytest.mark.parametrize("engine", ["backtest", "simulate"])
-@pytest.mark.parametrize("name", EXPECTED["agents"])
-def test_a_stored_agent_ends_at_its_stated_value(name, engine):
-    expected = EXPECTED["agents"][name]
+@pytest.mark.parametrize(("version", "name"), [(v, name) for v in SAMPLES for name in SAMPLES[v]["agents"]])
+def test_a_stored_agent_ends_at_its_stated_value(version, name, engine):
+    expected, file = SAMPLES[version]["agents"][name], STORED.with_name(version) / "agents" / f"{name}.safetensors"
     market = btdqn.read_market(*(STORED / f"{asset}.csv" for asset in expected["assets"]))
-    result = getattr(btdqn, engine)(STORED / "agents" / f"{name}.safetensors", market, fee=0.001, slippage=0)
+    result = getattr(btdqn, engine)(file, market, fee=0.001, slippage=0)
     assert result.equity.iloc[-1] == pytest.approx(expected["final_value"], rel=1e-9)
     assert len(result.fills) == expected["fills"]
 
@@ -50,14 +53,24 @@ def test_a_stored_study_resumes(tmp_path):
     assert (table[:3], len(table)) == (before, 4)
 
 
-def test_a_stored_journal_loads():
-    result = read_paper(STORED / "paper")
-    assert result.equity.iloc[-1] == EXPECTED["paper"]["final_value"]
-    assert len(result.fills) == EXPECTED["paper"]["fills"]
+def test_a_stored_study_of_format_2_resumes(tmp_path):
+    folder = shutil.copytree(STORED.with_name("format-2") / "study", tmp_path / "study")
+    options = {"workers": 1, "members": 2, "episodes": 4, "updates": 10}
+    tables = [btdqn.tune(STORED / "A.csv", folder, trials=n, **options).summary["tuning"]["table"] for n in (1, 4)]
+    assert [len(table) for table in tables] == [3, 4]
 
 
-def test_a_stored_paper_run_goes_on(tmp_path, monkeypatch):
-    folder, bars = shutil.copytree(STORED / "paper", tmp_path / "paper"), btdqn.read_bars(STORED / "A.csv")
+@pytest.mark.parametrize("version", SAMPLES)
+def test_a_stored_journal_loads(version):
+    result, expected = read_paper(STORED.with_name(version) / "paper"), SAMPLES[version]["paper"]
+    assert result.equity.iloc[-1] == expected["final_value"]
+    assert len(result.fills) == expected["fills"]
+
+
+@pytest.mark.parametrize("version", SAMPLES)
+def test_a_stored_paper_run_goes_on(version, tmp_path, monkeypatch):
+    folder = shutil.copytree(STORED.with_name(version) / "paper", tmp_path / "paper")
+    bars = btdqn.read_bars(STORED / "A.csv")
     before = read_paper(folder).equity
     until = before.index[-1] + pd.Timedelta(hours=5)
     FastClock(monkeypatch, until + pd.Timedelta(minutes=80))

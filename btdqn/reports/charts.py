@@ -35,7 +35,7 @@ def checked(result: Result) -> Result:
 
 def equity(result: Result) -> Panel:
     curves = [line(result.equity, "Agent", OWN), line(result.benchmark, "Buy-and-hold", OTHER)]
-    return drawing.scaled("Account value", curves, 290)
+    return drawing.scaled("Account value", curves, 270)
 
 
 def fold_marks(result: Result) -> list[Json]:

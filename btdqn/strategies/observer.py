@@ -12,7 +12,7 @@ class QValues(bt.Observer):
     """Plots a `DQNStrategy`'s target, and its Q-values as shares of their usual spread around their mean.
 
     `target` is the share of the equity that it means to have in the market, negative when short in the first asset.
-    `idle`, `long` and `short` are the actions of `single` and `pairs`; for more assets, `long` is the best action or asset.
+    `idle`, `long` and `short` are the actions of `single` and `pairs`; otherwise `long` is the best action or asset.
     """
 
     lines: Any = ("idle", "long", "short", "target")

@@ -27,6 +27,11 @@ def named(settings):
     return "-".join(settings) or "defaults"
 
 
+def as_ordered(result):
+    """The weights that each bar's orders made, at that bar's prices."""
+    return (result.positions.shift(-1) * result.closes).div(result.equity, axis=0)
+
+
 def on_calendar(universe, column, result):
     return pd.DataFrame({name: bars[column] for name, bars in universe.items()}).reindex(result.equity.index)
 
@@ -95,8 +100,8 @@ def test_a_delisted_asset_becomes_cash_at_its_last_close_and_a_halted_one_keeps_
 
 @pytest.mark.parametrize("settings", [{}, {"min_evidence": 100}])
 def test_an_asset_that_is_not_eligible_is_sold_at_the_next_open(settings):
-    universe = ragged(seed=2)
-    result = btdqn.backtest(busy_allocator(universe, **MEMBERS, **settings), universe)
+    universe = ragged(12, seed=2)
+    result = btdqn.backtest(busy_allocator(universe, scale=0.1, **MEMBERS, **settings), universe)
     traded = on_calendar(universe, "volume", result) > 0
     out = ((on_calendar(universe, "member", result) == 0) & traded).shift(fill_value=False) & traded
     assert (result.positions.shift(fill_value=0)[out] > 0).any(axis=None)
@@ -127,9 +132,11 @@ def test_max_holdings_and_max_weight_hold(holder):
     agent = busy_allocator(universe, **MEMBERS, **holder, max_holdings=4, max_weight=0.2, price_limit=0.03)
     result = btdqn.backtest(agent, universe)
     assert (result.positions != 0).sum(axis=1).max() == 4
-    ordered = (result.positions.shift(-1) * result.closes).div(result.equity, axis=0)
+    ordered = as_ordered(result)
     assert 0.18 < ordered[result.positions.diff().shift(-1) > 0].max(axis=None) <= 0.2
-    assert result.weights.max(axis=None) < 0.22  # a bar's move
+    traded, gaps = on_calendar(universe, "volume", result) > 0, on_calendar(universe, "open", result).shift(-1)
+    sellable = traded & traded.shift(-1, fill_value=False) & (gaps / result.closes > 0.97)
+    assert 0.18 < ordered[sellable & (result.weights > 0.2)].max(axis=None) <= 0.2  # what has grown is trimmed
 
 
 @pytest.mark.parametrize("holder", [{}, {"min_evidence": 100}])
@@ -142,9 +149,9 @@ def test_target_volatility_is_met_by_holding_cash(holder):
 
 def test_shorts_need_to_be_allowed_and_there_is_no_leverage():
     data = market(8)
-    long, both = (btdqn.simulate(busy_allocator(data, short=short), data).weights for short in (False, True))
-    assert long.min(axis=None) == 0 > -0.1 > both.min(axis=None)
-    assert both.abs().sum(axis=1).max() < 1.05
+    long, both = (btdqn.simulate(busy_allocator(data, short=short), data) for short in (False, True))
+    assert long.weights.min(axis=None) == 0 > -0.1 > both.weights.min(axis=None)
+    assert as_ordered(both).abs().sum(axis=1).max() <= 1.01 < both.weights.abs().sum(axis=1).max()
 
 
 def test_sizes_are_graded_and_dearer_trading_means_less_of_it():
@@ -235,7 +242,7 @@ def test_a_halted_assets_part_waits_for_it():
 def test_limits_hold_together():
     data = {n: gappy(n, 600) for n in range(30)}
     calm = btdqn.simulate(busy_allocator(data, target_volatility=0.02, max_weight=0.05), data)
-    assert calm.summary["agent"]["volatility"] == pytest.approx(0.02, rel=0.2)
+    assert 0.014 < calm.summary["agent"]["volatility"] < 0.022  # a ceiling, and not far below it
     both = btdqn.simulate(busy_allocator(market(8), short=True, price_limit=0.02), market(8))
     assert both.weights.abs().sum(axis=1).max() < 1.05
 

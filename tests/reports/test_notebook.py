@@ -38,7 +38,9 @@ def test_the_figure_suits_the_task(task, shown):
     assert {"Agent", "Buy-and-hold", "A", "B", shown} <= {trace.name for trace in figure.data}
 
 
-@pytest.mark.parametrize(("assets", "settings"), [(1, {"short": True}), (2, {"task": "pairs"}), (2, {})])
+@pytest.mark.parametrize(
+    ("assets", "settings"), [(1, {"short": True}), (2, {"task": "pairs"}), (2, {"task": "rotation"})]
+)
 def test_the_observer_follows_the_agent(assets, settings):
     source, seen = f"synthetic:sine,assets={assets},bars=320", []
 
@@ -58,7 +60,7 @@ def test_the_observer_follows_the_agent(assets, settings):
     for bar, (q, units) in enumerate(seen):
         idle, long, target = (line.array[bar] for line in (lines.idle, lines.long, lines.target))
         if q:
-            assert (long > idle) == ((q[1] if settings else max(q[1:])) > q[0])
+            assert (long > idle) == ((max(q[1:]) if "rotation" in settings.values() else q[1]) > q[0])
             assert np.sign(target) == np.sign(units[0] or sum(units))
         else:
             assert np.isnan([idle, long, target]).all()

@@ -29,7 +29,7 @@ class Evidence:
 
     @classmethod
     def of(cls, own: np.ndarray, benchmark: np.ndarray, weights: np.ndarray, *, timing: bool = True) -> Self:
-        """From the returns of each bar, and how much each counts. Without `timing`, the market's drift earns nothing."""
+        """From each bar's returns, and how much it counts. Without `timing`, the market's drift earns nothing."""
         own, benchmark = own * weights, benchmark * weights
         excess, root = own - benchmark, len(own) ** 0.5
         margin = DRIFT_MARGIN * benchmark.std() / root

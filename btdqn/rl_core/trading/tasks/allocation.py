@@ -241,7 +241,7 @@ def _screen_trades(
         _gross(wanted) / max(_count(state, BUYABLE), 1),
         rules.max_position * (1 - headroom * (rules.max_position < 1)),
     )
-    places = rules.max_holdings or len(held)
+    places, levered = rules.max_holdings or len(held), _gross(held) > 1 + DUST  # by losses on short positions
     for weight in held:
         places -= weight != 0
     for asset in rules.sequence:
@@ -252,7 +252,7 @@ def _screen_trades(
             wanted[asset] = side * min(size, cap)
         elif size < smallest / 4 * min(equal, abs(now)):  # what would be left is dust
             wanted[asset] = 0.0
-        elif abs(wanted[asset] - now) < smallest * max(abs(now), equal):
+        elif abs(wanted[asset] - now) < smallest * max(abs(now), equal) and not (levered and size < abs(now)):
             wanted[asset] = now * (size > 0)
         elif not now:
             places -= 1  # a sale may lapse, so its place is free only once it has filled

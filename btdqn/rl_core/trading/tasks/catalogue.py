@@ -147,8 +147,10 @@ def make_rules(
 
 def choosing_among(weights: np.ndarray, rules: Rules) -> Rules:
     """The same costs and headroom, for a rule without limits whose actions are the rows of `weights`."""
-    unlimited = rules._replace(max_hold=0.0, stop_loss=0.0, max_drawdown=0.0, fallback=len(weights) - 1)
-    return unlimited._replace(sizing=HOLDINGS, weights=weights, moves=np.arange(len(weights))[:, None])
+    actions, assets = weights.shape
+    unlimited = rules._replace(max_hold=0.0, stop_loss=0.0, max_drawdown=0.0, fallback=actions - 1)
+    plain = unlimited._replace(sequence=np.arange(assets), surcharges=np.zeros(assets))
+    return plain._replace(sizing=HOLDINGS, weights=weights, moves=np.arange(actions)[:, None])
 
 
 def training_fee(settings: Settings) -> float:
