@@ -15,9 +15,11 @@ def _t(seed):
 
 
 def main():
-    t = np.array(Workers().run([partial(_t, seed) for seed in range(100)]))
-    row = [f"{t.mean():+.2f}", f"{t.std():.2f}", int((t > btdqn.Settings().min_evidence).sum())]
-    print(table(["Mean t on 100 noise series without costs", "Its deviation", "Pass the gate"], [row]), flush=True)
+    t = np.array(Workers().run([partial(_t, seed) for seed in range(400)]))
+    hundreds = ", ".join(f"{mean:+.2f}" for mean in t.reshape(-1, 100).mean(axis=1))
+    row = [f"{t.mean():+.2f}", hundreds, f"{t.std():.2f}", f"{np.mean(t > btdqn.Settings().min_evidence):.1%}"]
+    headings = ["Mean t on 400 noise series without costs", "Of each hundred", "Deviation", "Pass the gate"]
+    print(table(headings, [row]), flush=True)
 
     bars = btdqn.read_bars(*market_files("AAPL.csv"))
     agents = [btdqn.train(bars.iloc[:-50])]

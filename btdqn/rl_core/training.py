@@ -84,8 +84,18 @@ class BaseTraining:
         self.network.select(selected).placed(device_named(settings.device), torch.float32)
         # At the full rate, a fortnight of new bars would overwrite years.
         self.novelty = bars / (self.remembered + bars)
-        rate = (settings.learning_rate or 0.0) * (self.novelty if self.asked.learning_rate is None else 1)
-        return Learner(self.network, settings, rate)
+        pace = self.novelty * self._unseen_share() ** 0.5 if self.asked.learning_rate is None else 1
+        return Learner(self.network, settings, (settings.learning_rate or 0.0) * pace)
+
+    def _unseen_share(self) -> float:
+        """Of these bars; 1 if none is new, as the aim is then to train on.
+
+        A share f of new bars moves the best fit by about the root of f times its error. Moving the networks any further
+        would draw them anew, and their evidence with them.
+        """
+        times, spans = self.prices.times, self.same.seen if self.same and not self.synthetic else ()
+        seen = sum(np.count_nonzero((first <= times) & (times <= last)) for first, last in spans)
+        return 1 - seen / len(times) or 1.0
 
     def _learn(self, progress: Progress | None) -> None:
         raise NotImplementedError

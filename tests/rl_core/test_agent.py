@@ -158,6 +158,15 @@ def test_bad_input_to_training_is_named(data, settings, message):
         train(data, **settings)
 
 
+def test_a_week_added_to_the_same_bars_does_not_draw_the_agent_anew():
+    bars = btdqn.read_bars("synthetic:noise,bars=3000")
+    bars.attrs = {}
+    first = btdqn.train(bars[:-5], updates=8)
+    updated, trained_on = (btdqn.train(data, resume=first) for data in (bars, bars[:-5]))
+    moved = [sum((a.weights[k] - w).abs().sum() for k, w in first.weights.items()) for a in (updated, trained_on)]
+    assert 0 < moved[0] < moved[1] / 4
+
+
 def test_resuming_on_a_few_newer_bars_keeps_what_years_taught():
     bars = btdqn.read_bars("synthetic:trend,bars=12000,pull=0.08")
     bars.attrs = {}

@@ -18,7 +18,7 @@ from btdqn.rl_core.trading.rules import FALLBACK, GREEDY, REWARDS
 from btdqn.rl_core.trading.simulator import Rollout, Simulator
 
 DRIFT_MARGIN = 2.0  # standard errors: the usual bar for a mean that is not luck
-HYSTERESIS = 1.0  # training again on the same bars moves t by up to half of this either way
+HYSTERESIS = 1.0  # resuming with a few more bars moves t by about half of this either way
 
 
 @dataclass(frozen=True)
