@@ -198,9 +198,10 @@ Random actions return {np.median(gains):+.0%} in the simulator. The preset: {fin
 
 
 def main():
-    print("""# The five systems, measured
+    print(f"""# The five systems, measured
 
-`python -m benchmarks.systems > docs/systems.md` makes this page. Every test is through Backtrader, on bars after the
+With btdqn {btdqn.__version__}. `python -m benchmarks.systems > docs/systems.md` makes this page.
+Every test is through Backtrader, on bars after the
 training bars, at a fee of 0.1% unless it says otherwise, with seeds 0 to 4 (0 to 2 where it says so). The training
 spans follow the sources where they give one. No preset was adjusted to these results; the defaults were chosen partly
 on these files ([benchmarks](benchmarks.md)). The sources leave many values open, so a preset that falls short shows
