@@ -125,5 +125,6 @@ class Predicting(Replayed):
 def traded(bars, sides, fee):
     """The equity from being long where `sides` is 1, under btdqn's trading rules."""
     settings, market = btdqn.Settings(task="single", fee=fee), Market.of(bars)
-    rules = make_rules(settings, single(settings, market.names, 1.0), SimpleNamespace(gap=0.01, slippage=0.0), fee, 0.0)
+    fit = SimpleNamespace(gap=0.01, slippage=0.0, bars_a_year=252)
+    rules = make_rules(settings, single(settings, market.names, 1.0), fit, fee, 0.0)
     return follow(market, rules, np.array(sides[:-1]), Costs(settings.cash, fee, 0.0, 0.0)).equity
