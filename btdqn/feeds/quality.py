@@ -60,7 +60,10 @@ class Checks(list[dict[str, Any]]):
 
 
 def check(*sources: Source, **options: Any) -> Checks:
-    """For each asset, a dict that JSON can hold. `notes` and `warnings` are sentences to show."""
+    """For each asset, a dict that JSON can hold. `notes` and `warnings` are sentences to show.
+
+    `read_as` has the label of the column that each field was read from, and `layout` is the same as one line.
+    """
     market = read_market(*sources, **options)
     checks = Checks(_check(name, bars) for name, bars in market.items())
     if len(market) > MOST_LISTED:
@@ -138,6 +141,7 @@ def _check(name: str, bars: pd.DataFrame) -> dict[str, Any]:
         for split in splits[:_LISTED]
     ]
     warnings += oddities(bars.index, values, every)
+    read_as = dict(bars.attrs.get("read_as", {}))
     return {
         "name": name,
         "bars": len(bars),
@@ -147,7 +151,8 @@ def _check(name: str, bars: pd.DataFrame) -> dict[str, Any]:
         "last_close": float(close[-1]),
         "bar_size": size and size_name(size),
         "zone": bars.index.tz and str(bars.index.tz),
-        "layout": bars.attrs.get("layout", ""),
+        "read_as": read_as,
+        "layout": ", ".join(f"{field}: {label}" for field, label in read_as.items()),
         "gaps": len(gaps),
         "longest_gaps": gaps[:_LISTED],
         "repeats": bars.attrs.get("repeats", 0),

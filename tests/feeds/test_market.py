@@ -151,6 +151,13 @@ def test_check_finds_gaps_repeats_stale_opens_and_splits():
     assert len(report["warnings"]) == 3 and "close: close" in report["layout"]
 
 
+def test_check_says_which_column_was_read_as_what(save):
+    (report,) = check(save(["Datum;Symbol;Eröffnung;Schluss;Umsatz", "2024-01-02;SAP;10,5;11,5;900"]))
+    assert report["read_as"] == {"time": "Datum", "ticker": "Symbol", "open": "Eröffnung", "close": "Schluss"}
+    (report,) = check(save(BARS.to_csv(header=False)))
+    assert report["read_as"] == {field: f"column {n}" for n, field in enumerate(["time", *BARS], 1)}
+
+
 def test_check_takes_nights_and_weekends_as_usual():
     session = random_bars(1500, "h", tz="America/New_York", start="2024-02-01").between_time("10:00", "15:00")
     session = session[session.index.day_of_week < 5]

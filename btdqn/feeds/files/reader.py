@@ -69,7 +69,8 @@ def read_table(table: Table, options: Options) -> list[pd.DataFrame]:
         found = {field: _first_filled(values, columns, field) for field, columns in fields.items() if columns}
         frame = pd.DataFrame({**found, **{key: values[n] for key, n in chosen.items()}, **times.iloc[rows]}, copy=False)
         bars = tidy(frame, name, table, options)
-        bars.attrs["layout"] = _describe(table, stamps, {field: column.name for field, column in found.items()})
+        columns = {"time": None if stamps is None else stamps.name, "ticker": ticker_column}
+        bars.attrs["read_as"] = _labels(table, columns | {field: column.name for field, column in found.items()})
         if guessed:
             _check_open_is_first(bars, table)
         return [bars]
@@ -148,10 +149,9 @@ def _first_filled(values: pd.DataFrame, columns: list[int], field: str) -> pd.Se
     return values[next(filled, columns[0])]
 
 
-def _describe(table: Table, stamps: pd.Series | None, columns: dict[str, int]) -> str:
-    columns = columns if stamps is None else {"time": stamps.name, **columns}
-    order = ["time", *PRICES, "adjusted", "volume"]
-    return ", ".join(f"{f}: {table.labels[columns[f]] or f'column {columns[f] + 1}'}" for f in order if f in columns)
+def _labels(table: Table, columns: dict[str, int | None]) -> dict[str, str]:
+    order = ["time", "ticker", *PRICES, "adjusted", "volume"]
+    return {field: table.labels[n] or f"column {n + 1}" for field in order if (n := columns.get(field)) is not None}
 
 
 def _check_open_is_first(bars: pd.DataFrame, table: Table) -> None:
