@@ -9,6 +9,7 @@ from btdqn.errors import DataError
 from btdqn.feeds.vocabulary import has_close
 
 MAX_BYTES = 512 * 2**20
+MAX_OBJECT_BYTES = MAX_BYTES // 4  # JSON and sheets become Python objects, many times their size
 MAX_CELLS = MAX_BYTES // 8
 MAX_COLUMNS = 10_000
 MAX_ASSETS = 2_000
@@ -24,6 +25,7 @@ class Table:
     tickers: list[str] = field(default_factory=list)  # by column, under a header of two levels
     title: str = ""  # the text above the header
     separator: str = ""  # of a text file
+    misfit: DataError | None = None  # of a header that cannot be matched with the rows; --names overrules it
     notes: list[str] = field(default_factory=list)
 
     def place(self, row: int) -> str:
@@ -31,6 +33,13 @@ class Table:
 
     def error(self, problem: str, row: int | None = None) -> DataError:
         return DataError(f"{self.origin}{'' if row is None else ', ' + self.place(row)}: {problem}")
+
+
+def check_bytes(origin: object, size: int, limit: int) -> None:
+    if size > limit:
+        raise DataError(
+            f"{origin} is over the limit of {limit >> 20} MB unpacked. Keep a shorter period or longer bars."
+        )
 
 
 def check_size(origin: str, rows: int, columns: int) -> None:

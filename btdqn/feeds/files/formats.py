@@ -14,18 +14,28 @@ from collections.abc import Callable
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-import pandas as pd
 import pyarrow as pa
 
 from btdqn.errors import DataError, SettingsError
-from btdqn.feeds.files.cells import MAX_BYTES, Table, check_assets, check_size, from_frame
+from btdqn.feeds.files.cells import (
+    MAX_BYTES,
+    MAX_OBJECT_BYTES,
+    Table,
+    check_assets,
+    check_bytes,
+    check_size,
+    from_frame,
+)
 from btdqn.feeds.files.delimited import read_text
-from btdqn.feeds.files.header import TOP_ROWS, find_header
 from btdqn.feeds.files.nested import find_frames
+from btdqn.feeds.files.sheets import ZIP, is_workbook, read_sheets
 from btdqn.feeds.vocabulary import has_close
 
-MAX_OBJECT_BYTES = MAX_BYTES // 4  # JSON and sheets become Python objects, many times their size
-_PACKINGS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_JSON, _ARROW = (".json", ".jsonl", ".ndjson"), (".parquet", ".pq", ".feather", ".arrow")
+_PACKED = (".zip", ".gz", ".bz2", ".xz")
+SUFFIXES = (".csv", ".tsv", ".txt", *_JSON, *_ARROW, ".xlsx", ".xlsm", ".xls", ".ods", *_PACKED)
+# By the bytes that such a file begins with.
+_PACKINGS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 # What the libraries raise for a damaged file. RuntimeError: a zip with a password, or JSON nested too deeply.
 _DAMAGE = (
     *(OSError, EOFError, ValueError, TypeError, KeyError, AttributeError, OverflowError, RuntimeError),
@@ -45,12 +55,22 @@ def price_files(path: Path) -> list[Path]:
 
 
 def read_file(path: Path, encoding: str) -> list[Table]:
-    """The tables in a file: one, unless it has several sheets or JSON keys with prices."""
+    """The tables in a file: one, unless it has several sheets or JSON keys with prices.
+
+    The content tells the format before the name does: vendors send text as .xls, and people save workbooks as .csv.
+    """
     try:
         inner, data = _unpack(path)
         if not data:
             raise DataError(f"{path} is empty. Export or download it again.")
-        return _FORMATS.get(inner.suffix.lower(), _text)(data, str(path), inner, encoding)
+        if is_workbook(data):
+            return read_sheets(data, str(path), inner.stem)
+        if data.startswith((b"PAR1", b"ARROW1")) or inner.suffix.lower() in _ARROW:
+            return [_arrow(data, str(path), inner.stem)]
+        text = _decode(data, str(path), encoding)
+        if inner.suffix.lower() in _JSON or re.match(r'\s*(\{\s*"|\[\s*[\[{])', text):
+            return _json(text, str(path), inner)
+        return [read_text(text, str(path), inner.stem)]
     except FileNotFoundError:
         raise DataError(
             f"There is no file {path}. Give a file, or a source like yahoo:AAPL or binance:BTC/USDT."
@@ -63,52 +83,50 @@ def read_file(path: Path, encoding: str) -> list[Table]:
 
 
 def _unpack(path: Path) -> tuple[PurePath, bytes]:
-    suffix = path.suffix.lower()
-    _check_bytes(path, path.stat().st_size, _limit(path))
-    if suffix == ".zip":
-        with zipfile.ZipFile(path) as archive:
+    inner = path.with_suffix("") if path.suffix.lower() in _PACKED else PurePath(path)
+    check_bytes(path, path.stat().st_size, _limit(inner))
+    data = _read(path.open("rb"), path, inner)
+    if data.startswith(ZIP) and not is_workbook(data):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
             members = [m for m in archive.infolist() if not re.search(r"(^|/)(\.|__MACOSX|$)", m.filename)]
             if len(members) != 1:
                 raise DataError(f"{path} holds {len(members)} files, not one. Unpack it and name those that you want.")
             inner = PurePath(members[0].filename)
-            _check_bytes(path, members[0].file_size, _limit(inner))
+            check_bytes(path, members[0].file_size, _limit(inner))
             return inner, _read(archive.open(members[0]), path, inner)
-    inner = path.with_suffix("") if suffix in _PACKINGS else path
-    return inner, _read(_PACKINGS.get(suffix, open)(path, "rb"), path, inner)
+    for signature, unpacking in _PACKINGS.items():
+        if data.startswith(signature):
+            return inner, _read(unpacking(io.BytesIO(data)), path, inner)
+    return inner, data
 
 
 def _read(stream: IO[bytes], path: Path, inner: PurePath) -> bytes:
     with stream:
         data = stream.read(_limit(inner) + 1)
-    _check_bytes(path, len(data), _limit(inner))
+    check_bytes(path, len(data), _limit(inner))
     return data
 
 
 def _limit(path: PurePath) -> int:
-    return MAX_OBJECT_BYTES if _FORMATS.get(path.suffix.lower()) in (_json, _sheets) else MAX_BYTES
+    return MAX_OBJECT_BYTES if path.suffix.lower() in _JSON else MAX_BYTES
 
 
-def _check_bytes(origin: object, size: int, limit: int) -> None:
-    if size > limit:
-        raise DataError(
-            f"{origin} is over the limit of {limit >> 20} MB unpacked. Keep a shorter period or longer bars."
-        )
-
-
-def _decode(data: bytes, encoding: str) -> str:
+def _decode(data: bytes, origin: str, encoding: str) -> str:
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace").read()
+        return io.TextIOWrapper(io.BytesIO(data), encoding).read()
     except LookupError:
         raise SettingsError(f"--encoding (encoding=) {encoding!r} is not an encoding like utf-16 or cp1252.") from None
+    except UnicodeError:
+        raise DataError(
+            f"{origin} is not {encoding.upper().removesuffix('-SIG')} text. Save it as CSV UTF-8, or give its "
+            "--encoding (encoding=), such as cp1252 (Western), cp1251 (Cyrillic), gbk (Chinese), cp932 (Japanese), "
+            "cp949 (Korean) or utf-16."
+        ) from None
 
 
-def _text(data: bytes, origin: str, path: PurePath, encoding: str) -> list[Table]:
-    return [read_text(_decode(data, encoding), origin, path.stem)]
-
-
-def _json(data: bytes, origin: str, path: PurePath, encoding: str) -> list[Table]:
-    text = _decode(data, encoding)
-    lines = path.suffix.lower() != ".json" or re.match(r"\{.*\}\n\{", text[:10_000])
+def _json(text: str, origin: str, path: PurePath) -> list[Table]:
+    check_bytes(origin, len(text), MAX_OBJECT_BYTES)
+    lines = path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\{.*\}\n\{|\[.*\]\n\[", text[:10_000])
     document = [json.loads(line) for line in text.split("\n") if line.strip()] if lines else json.loads(text)
     frames = find_frames(document) if isinstance(document, dict | list) else []
     frames = [(key, frame) for key, frame in frames if has_close([*map(str, frame)])] or frames
@@ -119,7 +137,7 @@ def _json(data: bytes, origin: str, path: PurePath, encoding: str) -> list[Table
     return [from_frame(frame, f"{origin}, {key}", key) for key, frame in frames]
 
 
-def _arrow(data: bytes, origin: str, path: PurePath, encoding: str) -> list[Table]:
+def _arrow(data: bytes, origin: str, name: str) -> Table:
     from pyarrow import dataset
 
     kind = dataset.ParquetFileFormat() if data.startswith(b"PAR1") else dataset.IpcFileFormat()
@@ -127,38 +145,4 @@ def _arrow(data: bytes, origin: str, path: PurePath, encoding: str) -> list[Tabl
     check_size(origin, content.count_rows(), len(content.physical_schema))
     table = content.to_table()
     table.validate(full=True)
-    return [from_frame(table.to_pandas(), origin, path.stem)]
-
-
-def _sheets(data: bytes, origin: str, path: PurePath, encoding: str) -> list[Table]:
-    from python_calamine import CalamineError
-
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        _check_bytes(origin, sum(member.file_size for member in archive.infolist()), MAX_OBJECT_BYTES)
-        for member in archive.namelist():  # one stray cell far away makes the whole rectangle up to it
-            if places := re.findall(rb'<c r="([A-Z]+)(\d+)"', archive.read(member)):
-                letters = max({column for column, _ in places}, key=lambda column: (len(column), column))
-                width = sum((letter - 64) * 26**n for n, letter in enumerate(reversed(letters)))
-                check_size(origin, max(int(row) for _, row in places), width)
-    try:
-        sheets = pd.read_excel(io.BytesIO(data), None, header=None, engine="calamine", dtype=str, na_filter=False)
-    except CalamineError as error:
-        raise ValueError(error) from error
-    tables = []
-    for sheet, grid in sheets.items():
-        header = find_header([[cell.strip() for cell in row] for row in grid.head(TOP_ROWS).to_numpy().tolist()])
-        cells = grid.set_axis(grid.index + 1).iloc[header.body :]
-        labels = (header.labels + [""] * grid.shape[1])[: grid.shape[1]]
-        tables.append(Table(f"{origin}, sheet {sheet}", str(sheet), cells, labels, header.tickers, header.title))
-    tables = [table for table in tables if has_close(table.labels)] or [max(tables, key=lambda table: table.cells.size)]
-    if len(tables) == 1:
-        tables[0].name = path.stem
-    return tables
-
-
-_FORMATS = {
-    **dict.fromkeys([".json", ".jsonl", ".ndjson"], _json),
-    **dict.fromkeys([".parquet", ".pq", ".feather", ".arrow"], _arrow),
-    **dict.fromkeys([".xlsx", ".xlsm"], _sheets),
-}
-SUFFIXES = (".csv", ".tsv", ".txt", *_FORMATS, ".zip", *_PACKINGS)
+    return from_frame(table.to_pandas(), origin, name)
