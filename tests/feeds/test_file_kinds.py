@@ -2,6 +2,7 @@ import bz2
 import gzip
 import json
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -72,6 +73,60 @@ def test_workbooks(tmp_path):
         for name, bars in MARKET.items():
             bars.to_excel(book, sheet_name=name)
     assert_bars(read_market(path)["V"], MARKET["V"])
+
+
+XLS = Path(__file__).with_name("three_days.xls")  # a title, an empty row, a header, and dates shown as 04/03/2024
+
+
+def write_ods(path, rows):
+    spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table", "text"))
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f'<office:document-content {spaces}><office:body><office:spreadsheet><table:table table:name="Prices">'
+            f"{''.join(f'<table:table-row>{row}</table:table-row>' for row in rows)}"
+            '<table:table-row table:number-rows-repeated="1048000">'
+            '<table:table-cell table:number-columns-repeated="16384"/></table:table-row>'
+            "</table:table></office:spreadsheet></office:body></office:document-content>",
+        )
+    return path
+
+
+def ods_cell(value):
+    kind = {str: "string", float: "float"}.get(type(value), "date")
+    held = {"string": "", "float": f'office:value="{value}"', "date": f'office:date-value="{value}"'}[kind]
+    return f'<table:table-cell office:value-type="{kind}" {held}><text:p>{value}</text:p></table:table-cell>'
+
+
+def test_xls(save):
+    for path in XLS, save(XLS.read_bytes(), "prices.csv"):
+        bars = read_bars(path, decimal=",")  # cells that hold numbers have no decimal mark
+        assert bars.index.strftime("%F").tolist() == ["2024-03-04", "2024-03-05", "2024-03-06"]
+        assert bars.iloc[-1].tolist() == [10.625, 11.125, 10.375, 10.875, 1400]
+    with pytest.raises(DataError, match="cannot be read"):
+        read_bars(save(XLS.read_bytes()[:700], "cut.xls"))
+
+
+def test_ods(tmp_path):
+    rows = [["Date", *BARS], *([day.date(), *bar] for day, bar in zip(BARS.index, BARS.values.tolist(), strict=True))]
+    rows = ["".join(map(ods_cell, row)) for row in rows]
+    write_ods(tmp_path / "KO.ods", rows)
+    assert_bars(read_market(tmp_path)["KO"], BARS)
+    stray = '<table:table-cell table:number-columns-repeated="16000"/>' + ods_cell(1.0)
+    with pytest.raises(DataError, match=r"42 rows of 16,001 columns, over the limit"):
+        read_bars(write_ods(tmp_path / "stray.ods", [*rows, stray]))
+
+
+@pytest.mark.parametrize("name", ["prices.csv", "prices.xls", "prices.xlsx", "prices.zip", "prices.gz", "prices"])
+def test_the_content_tells_the_format_whatever_the_name(save, tmp_path, name):
+    BARS.to_excel(book := tmp_path / "book.xlsx")
+    text = BARS.to_csv(sep="\t").encode()
+    for content in book.read_bytes(), BARS.to_parquet(), text, gzip.compress(text), BARS.to_json(date_format="iso"):
+        assert_bars(read_bars(save(content, name)), BARS)
+    with pytest.raises(DataError, match=r"web page.*save it from there as xlsx"):
+        read_bars(save(BARS.to_html(), name))
 
 
 def test_size_limits_hold_also_once_unpacked(save, tmp_path):

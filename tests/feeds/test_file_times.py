@@ -19,6 +19,50 @@ def test_date_spellings(save, form):
     assert_bars(read_bars(save(stamped(BARS, [day.strftime(form) for day in BARS.index]))), BARS)
 
 
+MONTHS = {
+    "French": "janv. févr. mars avr. mai juin juil. Août Sept oct. nov. DÉC",
+    "German": "Jänner Feb. Mrz April Mai Juni Juli Aug Sep Okt Nov Dez",
+    "Spanish": "ene feb marzo abr mayo jun jul ago sept oct nov dic",
+    "Portuguese": "jan fev março abr mai jun jul ago set out nov dez",
+    "Italian": "gen feb mar apr mag giu lug ago set ott nov dic",
+    "Dutch": "jan feb mrt apr mei jun jul aug sep okt nov dec",
+    "Polish": "sty lut mar kwi maja cze lip sie wrz paź lis gru",
+    "Russian": "янв. февр. марта апр. мая июня июля авг. сент. окт. нояб. дек.",
+    "Turkish": "Oca Şub Mar NİSAN May Haz Tem Ağu Eyl Eki Kas Ara",
+}
+
+
+@pytest.mark.parametrize("language", MONTHS)
+@pytest.mark.parametrize("form", ["{} 2023", "{}-23", "01-{}-23", "1. {} 2023"])
+def test_month_names(save, language, form):
+    months = random_bars(12, "MS", "2023")
+    assert_bars(read_bars(save(stamped(months, map(form.format, MONTHS[language].split())))), months)
+
+
+@pytest.mark.parametrize(
+    ("stamp", "time"),
+    [
+        ("Dienstag, 19. März 2024", "2024-03-19"),
+        ("Di., 19.03.2024", "2024-03-19"),
+        ("mar. 16 avr. 2024", "2024-04-16"),
+        ("mar 16/04/2024", "2024-04-16"),
+        ("martes, 16 de abril de 2024", "2024-04-16"),
+        ("1er août 2024 à 14:30", "2024-08-01 14:30"),
+        ("19/03/2024 02:30 p. m.", "2024-03-19 14:30"),
+        ("2024/3/19 下午 02:30:00", "2024-03-19 14:30"),
+        ("2024. 3. 19. 오전 12:30:00", "2024-03-19 00:30"),
+    ],
+)
+def test_dates_as_other_languages_write_them(save, stamp, time):
+    assert read_bars(save(["Date;Close", f"{stamp};10,5"])).index.tolist() == [pd.Timestamp(time)]
+
+
+@pytest.mark.parametrize("stamps", [["jui 2023", "août 2023"], ["Mar 18", "Mar 19"], ["Woche 3 2024", "Woche 4 2024"]])
+def test_words_that_tell_no_date_are_refused(save, stamps):
+    with pytest.raises(DataError, match=f"line 2: '{stamps[0]}' is not a time"):
+        read_bars(save(stamped(BARS[:2], stamps)))
+
+
 @pytest.mark.parametrize(
     ("header", "form"),
     [
@@ -32,6 +76,7 @@ def test_date_spellings(save, form):
         ("Date,Hour", "%Y-%m-%d,%H"),
         ("Date,Timestamp", "%Y-%m-%d,%Y-%m-%d %H:%M"),
         ("Date", "%Y-%m-%d,%H:%M:%S"),
+        ("Date,Time", "%Y-%m-%d %H:%M:%S"),
     ],
 )
 def test_times_without_a_zone(save, header, form):

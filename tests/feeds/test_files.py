@@ -1,10 +1,13 @@
+import json
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from btdqn import DataError
 from btdqn.feeds import read_bars, read_market
-from tests.feeds.samples import COLUMNS, assert_bars, notes
+from tests.feeds.samples import COLUMNS, assert_bars, notes, random_bars
 from tests.feeds.texts import BARS, CSV, HEAD, HOURS, LINES, with_line
 
 
@@ -82,6 +85,9 @@ def test_shapes_of_text(save, shape):
         ("60.58K", "1.5", 60580),
         ("1,5 M", "1,5", 1.5e6),
         ("2B", "1.5", 2e9),
+        ("1,5 Mio.", "1,5", 1.5e6),
+        ("2.5万", "1.5", 25_000),
+        ("'12.5", "1.5", 12.5),
         ("1.2E+03", "1.5", 1200),
         ("USD 12", "1.5", 12),
     ],
@@ -173,5 +179,154 @@ def test_unknown_names_are_not_taken_for_tickers(save):
     assert_bars(read_bars(path, names="date,open,high,low,close,volume"), BARS)
 
 
-def test_another_encoding(save):
-    assert_bars(read_bars(save(CSV.encode("utf-16")), encoding="utf-16"), BARS)
+@pytest.mark.parametrize(
+    ("encoding", "header"),
+    [
+        ("utf-16", HEAD),
+        ("cp1252", "Datum,Eröffnung,Hoch,Tief,Schluss,Volumen"),
+        ("cp932", "日付,始値,高値,安値,終値,出来高"),
+        ("cp949", "날짜,시가,고가,저가,종가,거래량"),
+    ],
+)
+def test_another_encoding(save, encoding, header):
+    path = save("\n".join(with_line(1, header)).encode(encoding))
+    with pytest.raises(DataError, match=rf"is not UTF-8 text.*encoding=.*{encoding}"):
+        read_bars(path)
+    assert_bars(read_bars(path, encoding=encoding), BARS)
+
+
+def test_one_byte_of_another_encoding_is_enough_to_refuse_a_file(save):
+    with pytest.raises(DataError, match="encoding="):
+        read_bars(save("\n".join([*LINES, "© Example"]).encode("cp1252")))
+    with pytest.raises(DataError, match="encoding="):
+        read_bars(save(json.dumps({"a": "é"}, ensure_ascii=False).encode("cp1252"), "prices.json"))
+    with pytest.raises(DataError, match="is not CP932 text"):
+        read_bars(save(b"\x81 " + CSV.encode()), encoding="cp932")
+
+
+THOUSANDS = ["18.03.2024;17.510;17.560;17.440;17.530;1100", "19.03.2024;17.545;17.690;17.520;17.580;1200"]
+
+
+@pytest.mark.parametrize(
+    ("header", "separator"),
+    [("Datum;Erster;Hoch;Tief;Schluss;Volumen", ";"), ("Data;O;H;L;C;V", ","), (HEAD, ";"), (HEAD, "\t"), ("", ";")],
+)
+def test_points_that_may_group_thousands_need_the_option(save, header, separator):
+    path = save("\n".join([header.replace(",", ";"), *THOUSANDS]).replace(";", separator))
+    with pytest.raises(DataError, match=r"line 2: the mark in '17.5.0' could group thousands.*--decimal"):
+        read_bars(path)
+    assert [read_bars(path, decimal=mark)["close"].iloc[-1] for mark in ",."] == [17_580, 17.58]
+
+
+@pytest.mark.parametrize(("change", "close"), [("0,29%", 17_580), ("0.29%", 17.58)])
+def test_a_column_that_is_not_read_can_tell_the_mark(save, change, close):
+    path = save(["Datum;Erster;Hoch;Tief;Schluss;Volumen;+/- %", *(f"{row};{change}" for row in THOUSANDS)])
+    assert read_bars(path)["close"].iloc[-1] == close
+
+
+@pytest.mark.parametrize(("form", "separator"), [("%Y.%m.%d", "\t"), ("%d.%m.%Y", ",")])
+def test_the_yens_three_decimals_need_no_option(save, form, separator):
+    yen = random_bars(price=151, digits=3)
+    text = yen.astype({"volume": int}).to_csv(sep=separator, float_format="%.3f", date_format=form)
+    assert_bars(read_bars(save(text)), yen)
+
+
+@pytest.mark.parametrize("separator", ["\t", ";", ","])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [LINES[0], *(f"{line},{n % 7}" for n, line in enumerate(LINES[1:]))],
+        [LINES[0], *(f"{line},0,NYSE" for line in LINES[1:])],
+        [LINES[0] + ",OpenInterest,Remark", *LINES[1:]],
+        [LINES[0] + ",Remark", *(line + ",split" * (n == 5) for n, line in enumerate(LINES[1:]))],
+    ],
+    ids=["one more field", "two more fields", "two more names", "a remark on one row"],
+)
+def test_a_header_and_rows_that_differ_at_their_end(save, lines, separator):
+    assert_bars(bars := read_bars(save("\n".join(lines).replace(",", separator))), BARS)
+    assert "matched from the left" in notes(bars)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Date,Close", "2024-01-02,1,200.5", "2024-01-03,1,210.5"],
+        ["Date;Close", "2024-01-02;7;200.5", "2024-01-03;8;210.5"],
+        [HEAD, "2024-01-02,10.1,10.6,9.9,10.5,1,100", "2024-01-03,10.4,10.9,10.2,10.8,1,200"],
+        ["Date,Bid,Close,Volume", "2024-01-02,10.5,900", "2024-01-03,10.8,800"],
+        ["Date,Open,High,Low,Close,Adj Close,Volume", *LINES[1:]],
+    ],
+    ids=range(5),
+)
+def test_a_header_that_might_be_matched_wrongly_needs_the_names(save, lines):
+    with pytest.raises(DataError, match=r"line 2: this line has \d fields where \d were expected.*--names"):
+        read_bars(save(lines))
+    assert read_bars(save(lines), names="date,close")["close"].iloc[0] == float(re.split("[,;]", lines[1])[1])
+
+
+@pytest.mark.parametrize("row", ["0,0,0,0,0", "0.00,0.00,0.00,0.00,", "0,0,0,{close},0", "-,-,-,{close},-"])
+@pytest.mark.parametrize(("header", "step"), [([HEAD], 1), ([HEAD], -1), ([], 1)])
+def test_the_rows_of_a_suspension_are_left_out(save, row, header, step):
+    halt = [f"{day:%F},{row.format(close=BARS['close'].iloc[9])}" for day in BARS.index[10:16]]
+    bars = read_bars(save(header + [*LINES[1:11], *halt, *LINES[17:]][::step]))
+    assert_bars(bars, BARS.drop(BARS.index[10:16]))
+    assert "suspension, were left out: 6, first on 2024-01-12" in notes(bars)
+
+
+@pytest.mark.parametrize("code", ["'001234", '="001234"'])
+def test_a_code_loses_what_kept_it_text_and_an_asset_that_never_trades_is_left_out(save, code):
+    rows = [f"2024-03-{day},{code},{close}" for day, close in ((18, 10.3), (19, 0), (20, 10.5))]
+    market = read_market(save(["date,code,close", *rows, "2024-03-18,'7,0", "2024-03-19,'7,0"]))
+    assert {name: bars["close"].tolist() for name, bars in market.items()} == {"001234": [10.3, 10.5]}
+
+
+@pytest.mark.parametrize(("count", "more"), [(25, {}), (1, {"Adj Close": BARS["close"] / 2})])
+def test_the_close_stands_in_for_opens_of_zero(save, count, more):
+    early = np.arange(len(BARS)) < count
+    frame = BARS.assign(open=BARS["open"].mask(early, 0), **more)
+    expected = BARS.assign(open=BARS["open"].mask(early, BARS["close"])) * ([0.5] * 4 + [1] if more else 1)
+    assert_bars(bars := read_bars(save(frame.to_csv())), expected)
+    assert f"as their open take the other prices for it: {count}." in notes(bars)
+
+
+def test_a_fund_with_zeros_beside_its_closes_keeps_every_day(save):
+    bars = read_bars(save([HEAD, "2024-01-02,0,0,0,10.5,0", "2024-01-03,0,0,0,10.5,0", "2024-01-04,0,0,0,10.6,0"]))
+    assert bars.to_numpy().tolist() == [[close] * 4 + [0] for close in (10.5, 10.5, 10.6)]
+
+
+def five_days(header, *cells):
+    return [header, *(f"2024-01-{15 + n},{cells[n % len(cells)]}" for n in range(5))]
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (five_days("Date,Temp", "20.7", "17.9"), r"weather readings \('Temp'\)"),
+        (five_days("date,temp_max,temp_min,wind", "12.8,5.0,4.7"), "weather readings"),
+        (five_days("DATE,PRCP,TMAX,TMIN", "0.1,45,33"), "weather readings"),
+        (five_days("Date,High (°F),Low (°F)", "45,33"), "weather readings"),
+        (["Mean temperatures by city", *five_days("Date,Rome,Paris", "12.8,5.5")], "title .* weather readings"),
+        (five_days("Date,Description,Amount,Balance", "Rent,12.50,900.10"), "a bank statement"),
+        (five_days("Date,Details,Debit,Credit,Balance (£)", "Rent,12.50,,900.10 CR"), "a bank statement"),
+        (five_days("Buchungstag,Verwendungszweck,Betrag (EUR)", "Miete,12.50"), "a bank statement"),
+        (five_days("", "-12.50,Shop", "80.00,Refund"), "column 2 keeps changing sign"),
+        (five_days("Date,Oslo,Rome", "-1.5,9.5", "0.5,11.5"), "column 'Oslo' keeps changing sign"),
+    ],
+    ids=range(10),
+)
+def test_other_tables_are_said_not_to_be_prices(save, lines, cause):
+    with pytest.raises(DataError, match=f"{cause}.* not prices.*name it close"):
+        read_market(save(lines))
+
+
+@pytest.mark.parametrize(
+    "label", ["DGS10", "VIXCLS", "NAV", "Value", "Deposit rate", "Credit", "Balanced fund", "SNOW"]
+)
+def test_a_column_of_closes_may_have_any_other_name(save, label):
+    assert read_bars(save(five_days(f"Date,{label}", "4.25", "9.5")))["close"].tolist()[:2] == [4.25, 9.5]
+
+
+def test_such_columns_may_stand_beside_prices_or_be_named_as_prices(save):
+    assert_bars(read_bars(save(BARS.assign(Amount=1, Temperature=-2).to_csv())), BARS)
+    assert list(read_market(save(five_days("Date,Gas,Temp", "2.5,9")), columns="temp")["prices"])[-1] == "temp"
+    assert read_bars(save(five_days("Date,Balance", "2.5")), names="date,close")["close"].iloc[0] == 2.5

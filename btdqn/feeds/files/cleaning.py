@@ -12,9 +12,11 @@ from btdqn.feeds.files.cells import Table
 from btdqn.feeds.files.validation import check_prices
 from btdqn.feeds.options import Options
 from btdqn.feeds.resampling import resample
+from btdqn.feeds.sessions import Stamps, at_midnight, trading_days
 from btdqn.feeds.vocabulary import COLUMNS, PRICES
 
 WALL, UTC, _ROW = "<wall clock>", "<utc>", "<row>"
+_PRICED, _BESIDE_CLOSE = (*PRICES, "adjusted"), ("open", "high", "low")
 Blame = Callable[[pd.DataFrame, int, str], DataError]
 
 
@@ -37,17 +39,19 @@ def those_with_bars(readers: Iterable[Callable[[], list[pd.DataFrame]]]) -> list
     return frames
 
 
-def tidy(frame: pd.DataFrame, name: str, table: Table, options: Options) -> pd.DataFrame:
+def tidy(frame: pd.DataFrame, name: str, table: Table, read_as: dict[str, str], options: Options) -> pd.DataFrame:
     """`frame` is indexed by row, and has the fields found, the user's columns, WALL and perhaps UTC."""
     notes = list(table.notes)
 
     def blame(rows: pd.DataFrame, n: int, problem: str) -> DataError:
         return table.error(f"{name} at {time_name(rows[WALL].iloc[n])} {problem}", rows[_ROW].iloc[n])
 
-    frame = _without_empty(frame.assign(**{_ROW: frame.index}), name, table, notes)
+    frame = _without_empty(frame.assign(**{_ROW: frame.index}), name, table)
     if not frame[WALL].is_monotonic_increasing and np.sign(np.diff(frame[WALL].to_numpy().view("i8"))).sum() < 0:
         frame = frame.iloc[::-1]
-    frame = _indexed(frame, options, blame, notes)
+    wall, utc = pd.DatetimeIndex(frame[WALL]), pd.DatetimeIndex(frame[UTC]) if UTC in frame else None
+    stamps = Stamps(f"{table.origin}: {name}", wall, utc, read_as.get("time", ""), options.tz, "open" not in frame)
+    frame = _indexed(frame, stamps, options, blame, notes)
     first, stop = options.span(frame.index.tz)
     if first is not None or stop is not None:
         held = f"{time_name(frame.index[0])} to {time_name(frame.index[-1])}"
@@ -56,44 +60,83 @@ def tidy(frame: pd.DataFrame, name: str, table: Table, options: Options) -> pd.D
         if frame.empty:
             problem = f"{name} has no bars between --start and --end (start=, end=). It runs from {held}."
             raise NoBars(table.error(problem))
+    if not _has_all_prices(frame):
+        frame = _without_suspensions(frame, notes)
+        if frame.empty:
+            raise NoBars(table.error(f"{name} has only rows with 0 for their prices. Export another period."))
+        frame = frame if options.closes_only else _with_stand_ins(frame, notes)
     frame, repeats = _without_repeats(frame, table, blame)
     if repeats:
         notes.append(f"Exact repeats of a bar were left out: {repeats:,}.")
     bars = _bars(frame, options, partial(blame, frame), notes)
     if options.interval is not None:
         bars = resample(bars, pd.DatetimeIndex(frame[WALL]), parse_interval(options.interval), name, notes)
-    bars.attrs = {"name": name, "notes": tuple(notes), **({"repeats": repeats} if repeats else {})}
+    bars.attrs = {"name": name, "notes": tuple(notes), "read_as": read_as, **({"repeats": repeats} if repeats else {})}
     return bars.rename_axis("time")
 
 
-def _without_empty(frame: pd.DataFrame, name: str, table: Table, notes: list[str]) -> pd.DataFrame:
+def _has_all_prices(frame: pd.DataFrame) -> bool:
+    return "close" in frame and all(frame[field].to_numpy().min() > 0 for field in _PRICED if field in frame)
+
+
+def _without_empty(frame: pd.DataFrame, name: str, table: Table) -> pd.DataFrame:
     """In a table of several assets, leave out the rows that only the others have."""
-    if "close" in frame and not any(
-        np.isnan(frame[field].to_numpy()).any() for field in (*PRICES, "adjusted") if field in frame
-    ):
+    if _has_all_prices(frame):
         return frame
-    present = frame.filter([*PRICES, "adjusted"]).notna()
+    present = frame.filter(_PRICED).notna()
     used = present.any(axis=1) | (frame.get("volume", 0) > 0)
     if not present["close" if "close" in frame and "adjusted" not in frame else present.columns].any(axis=None):
         raise table.error(f"{name} has no closes. Export it again, or choose other assets with --ticker (tickers=).")
     frame = frame.drop(columns=[field for field in present if not present[field].any()])
     if "close" not in frame and "adjusted" not in frame:
         raise table.error(f"{name} has no closes. Export it again.")
-    if used.all():
-        return frame
-    notes.append(f"Rows without prices for {name} were left out: {(~used).sum():,}.")
     return frame[used]
 
 
-def _indexed(frame: pd.DataFrame, options: Options, blame: Blame, notes: list[str]) -> pd.DataFrame:
+def _closes(frame: pd.DataFrame) -> pd.Series:
+    return frame["close" if "close" in frame else "adjusted"]
+
+
+def _without_suspensions(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """For a day without trades, vendors write 0 or nothing for the prices. Some carry the last close forward."""
+    close, lacking = _closes(frame).fillna(0), (frame.filter(_BESIDE_CLOSE).fillna(0) == 0).all(axis=1)
+    carried = (close == close.replace(0, np.nan).ffill().shift()) & (not lacking.all())
+    traded = ~(lacking & ((close == 0) | carried)) | (frame.get("volume", 0) > 0)
+    if not traded.all():
+        notes.append(
+            "Rows without a trade, as in a suspension, were left out: "
+            f"{(~traded).sum():,}, first on {time_name(frame[WALL].iloc[traded.argmin()])}."
+        )
+    return frame[traded]
+
+
+def _with_stand_ins(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """The close in place of an open that the vendor lacks. The close before would let orders fill at a known price."""
+    lacking = frame.filter(_BESIDE_CLOSE).fillna(0) == 0
+    # One lone 0 is as likely a slip, and easy to mend; but not in Yahoo's files, which have an adjusted close.
+    if lacking.to_numpy().sum() < (1 if "adjusted" in frame else 2):
+        return frame
+    close = _closes(frame)
+    opens = frame["open"].mask(lacking["open"], close) if "open" in frame else close
+    stand_ins = {"open": close, "high": np.fmax(opens, close), "low": np.fmin(opens, close)}
+    fields = " or ".join(lacking.columns[lacking.any()])
+    fills = " Orders fill at the close there." * ("open" in fields)
+    notes.append(
+        f"Bars with 0 or nothing as their {fields} take the other prices for it: {lacking.any(axis=1).sum():,}.{fills}"
+    )
+    return frame.assign(**{field: frame[field].mask(lacking[field], stand_ins[field]) for field in lacking})
+
+
+def _indexed(frame: pd.DataFrame, stamps: Stamps, options: Options, blame: Blame, notes: list[str]) -> pd.DataFrame:
     """Index by time, oldest first: daily bars by the exchange's date, others in UTC if their zone is known."""
-    wall = pd.DatetimeIndex(frame[WALL])
-    utc = pd.DatetimeIndex(frame[UTC]) if UTC in frame else None
+    wall, utc = stamps.wall, stamps.utc
     index = wall if utc is None else utc
     ordered = index if index.is_monotonic_increasing else index.sort_values()
-    daily = bar_size(ordered) >= DAY if ordered[0] != ordered[-1] else _at_midnight(wall)
-    if daily and (dates := _dates(wall, utc, options, notes)).nunique() > 0.9 * index.nunique():
+    daily = bar_size(ordered) >= DAY if ordered[0] != ordered[-1] else at_midnight(wall)
+    dates, remarks = trading_days(stamps) if daily else (index, [])
+    if daily and dates.nunique() > 0.9 * index.nunique():
         frame, index = frame.assign(**{WALL: dates}), dates
+        notes += remarks
     elif options.tz and utc is not None:
         frame = frame.assign(**{WALL: utc.tz_convert(options.tz).tz_localize(None)})
     elif options.tz:
@@ -104,30 +147,6 @@ def _indexed(frame: pd.DataFrame, options: Options, blame: Blame, notes: list[st
         if not index.has_duplicates:
             notes.append("The rows were out of order, and were sorted by time.")
     return frame
-
-
-def _at_midnight(times: pd.DatetimeIndex) -> bool:
-    return bool((times == times.normalize()).all())
-
-
-def _dates(
-    wall: pd.DatetimeIndex, utc: pd.DatetimeIndex | None, options: Options, notes: list[str]
-) -> pd.DatetimeIndex:
-    if utc is None or _at_midnight(wall):
-        return wall.normalize()
-    if _at_midnight(utc):
-        return utc.tz_localize(None)
-    if options.tz:
-        wall = utc.tz_convert(options.tz).tz_localize(None)
-    # A week of late stamps from Sunday to Thursday belongs to a market whose day begins on the evening before.
-    late = wall.hour >= 11
-    weekdays = set(wall[late].day_of_week)
-    if 6 in weekdays and 4 not in weekdays:
-        notes.append("The bars are stamped on the evening before their trading day, and were given that day's date.")
-        return wall.normalize() + pd.to_timedelta(late.astype(int), "D").as_unit("us")
-    if not options.tz and wall.equals(utc.tz_localize(None)):
-        notes.append("The bars have their dates in UTC. If the exchange's differ, name its zone with --tz (tz=).")
-    return wall.normalize()
 
 
 def _localize(
@@ -158,7 +177,7 @@ def _without_repeats(frame: pd.DataFrame, table: Table, blame: Blame) -> tuple[p
     same = np.isclose(values[again], values[again - 1], rtol=1e-12, atol=0, equal_nan=True).all(axis=1)
     if not same.all():
         n = again[same.argmin()]
-        local = frame.index.tz is None and not _at_midnight(frame.index)
+        local = frame.index.tz is None and not at_midnight(frame.index)
         fix = (
             "If the clocks went back then, name the zone with --tz (tz=), like Europe/Berlin. If not, d"
             if local
@@ -182,10 +201,12 @@ def _bars(
     given.setdefault("open", close)
     given.setdefault("high", np.fmax(given["open"], close))
     given.setdefault("low", np.fmin(given["open"], close))
-    if "volume" not in given or np.isnan(given["volume"]).any():
-        volume = given.get("volume", np.full(len(close), np.nan))
-        notes.append(f"Bars without a volume were given 0: {np.isnan(volume).sum():,}.")
-        given["volume"] = np.where(np.isnan(volume), 0, volume)
+    if "volume" not in given:
+        notes.append("No column was read as the volume, so it is 0.")
+        given["volume"] = np.zeros(len(close))
+    elif (empty := np.isnan(given["volume"])).any():
+        notes.append(f"Bars without a volume were given 0: {empty.sum():,}.")
+        given["volume"] = np.where(empty, 0, given["volume"])
     notes += check_prices(given, frame.index, blame)
 
     if options.adjust and adjusted is not None and not np.array_equal(adjusted, close):

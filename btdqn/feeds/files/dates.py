@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 
 from btdqn.feeds.files.cells import Table
 from btdqn.feeds.files.numbers import plain_floats
+from btdqn.feeds.vocabulary import MONTHS, english_date
 
-_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTHS = "|".join(MONTHS)
+_ORDINAL = "st|nd|rd|th|er"
 _WEEKDAYS = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 # Hours ahead of UTC. CST, IST and BST are left out because each names several zones.
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "est": -5, "edt": -4, "pst": -8, "pdt": -7, "cet": 1, "cest": 2, "jst": 9}
@@ -20,17 +22,31 @@ _ZONE = rf"(?P<zone>{'|'.join(_ZONES)})? ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P
 
 # These three match lower-case text.
 TIME_WORDS = (
-    rf"(?:{_MONTHS})[a-z]*|{_WEEKDAYS}|[ap]m|{'|'.join(_ZONES)}|(?<=\d)(?:st|nd|rd|th|t)|(?<=\d )[a-z]+/[a-z_/]+$"
+    rf"(?:{_MONTHS})[a-z]*|{_WEEKDAYS}|[ap]\.?\s?m|{'|'.join(_ZONES)}|(?<=\d)(?:{_ORDINAL}|t)"
+    r"|(?<=\d )[a-z]+/[a-z_/]+$"
 )
 DATE = rf"\d[-/]\d|\d\.\d\d?\.\d\d(?:\d\d)?(?:\D|$)|\d[年년]|(?:{_MONTHS}).*\d\d|^(?:19|20)\d\d[01]\d[0-3]\d(?:[ t]|$)"
 CLOCK = r"(?P<h>\d\d?):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
 
+_HALVES = {  # of the day
+    "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]": " ",
+    r"([ap])\. ?m\.?": r"\1m",
+    r"(?:上午|午前|오전) ?([\d:]+)": r" \1 am",
+    r"(?:下午|午後|오후) ?([\d:]+)": r" \1 pm",
+}
 _REWRITES = {
     r"^(\d{8})[ t]?(\d\d)(\d\d)$": r"\1 \2:\3",
     r"^(\d{8})[ t]?(\d\d)(\d\d)(\d\d)": r"\1 \2:\3:\4",
     r" (\d\d?)[ -]?([ap]m)": r" \1:00 \2",
 }
-_DATE_REWRITES = {_WEEKDAYS: "", rf"({_MONTHS})[a-z]*": r" \1 ", r"(\d)(?:st|nd|rd|th)": r"\1", "[^0-9a-z]+": " "}
+_DATE_REWRITES = {
+    r"^(\d{4})(\d\d)(\d\d)$": r"\1 \2 \3",
+    _WEEKDAYS: "",
+    rf"({_MONTHS})[a-z]*": r" \1 ",
+    rf"(\d)(?:{_ORDINAL})": r"\1",
+    "[^0-9a-z]+": " ",
+    r"^ mar ((?:\d+ )?[a-z]{3} .*|\d+ \d+ \d+)": r"\1",  # Tuesday, in French, Spanish and Italian
+}
 _CLEAR_DATES = ["%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%Y %m", "%b %Y", "%m %Y"]
 _ORDERS = {True: ["%d %m %Y", "%d %m %y"], False: ["%m %d %Y", "%m %d %y"]}
 _EARLIEST, _LATEST = pd.Timestamp("1700"), pd.Timestamp("2262")  # nanoseconds since 1970 overflow in that year
@@ -94,7 +110,8 @@ def _from_text(cells: pd.Series, table: Table, dayfirst: bool | None) -> Times:
             zone = ZoneInfo(named[1])
             wall, _ = _from_text(cells.str.removesuffix(named[0]), table, dayfirst)
             return wall, wall.tz_localize(zone, ambiguous="infer").tz_convert("UTC")
-    text = _rewrite(cells.fillna("").str.strip().str.lower().str[:80], _REWRITES)
+    text = cells.fillna("").str.strip().str.lower().str[:80]
+    text = _rewrite(text, _HALVES | _REWRITES if text.str.contains(r"[^ -~]|[ap]\.").any() else _REWRITES)
     parts = _extract(text, rf"^(?P<date>[^:]*?)(?:[ t_,-]+{CLOCK} ?{_ZONE}(?: \(.*\))?)?$")
     hour, minute, second = (_numbers(parts[part]) for part in "hms")
     twelve = parts["half"] != ""
@@ -110,10 +127,14 @@ def _from_text(cells: pd.Series, table: Table, dayfirst: bool | None) -> Times:
 
 def _dates(dates: pd.Series, cells: pd.Series, table: Table, dayfirst: bool | None) -> pd.DatetimeIndex:
     codes, distinct = pd.factorize(dates)
-    text = _rewrite(pd.Series(distinct), {r"^(\d{4})(\d\d)(\d\d)$": r"\1 \2 \3", **_DATE_REWRITES}).str.strip()
+    text = _rewrite(pd.Series(distinct.map(english_date)), _DATE_REWRITES).str.strip()
     clear = _parse(text, _CLEAR_DATES)
     if clear.notna().all():
         return pd.DatetimeIndex(clear).take(codes)
+    # A spreadsheet shows months as Mar-24. Were that 24 March, the steps would be years.
+    months = _parse(text, ["%b %y"])
+    if months.notna().all() and months.diff().abs().median() < pd.Timedelta(days=100):
+        return pd.DatetimeIndex(months).take(codes)
     readings = [clear.fillna(_parse(text, forms)) for order, forms in _ORDERS.items() if dayfirst in (None, order)]
     best = max(readings, key=pd.Series.count)
     # In 24/01/31 only the steps tell where the year is: the wrong reading leaps a year with each bar.

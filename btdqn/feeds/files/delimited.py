@@ -11,8 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from btdqn.feeds.files.cells import Table, check_size
+from btdqn.errors import DataError
+from btdqn.feeds.files.cells import NAMES_HINT, Table, check_size
 from btdqn.feeds.files.header import TOP_ROWS, filled, find_header, is_date, is_value
+from btdqn.feeds.vocabulary import PRICES, meanings
 
 # Spaces also occur inside dates and numbers, so they have to explain much more than the others.
 _SEPARATORS = {"\t": 1, ";": 1, "|": 1, ",": 1, " ": 0.25}
@@ -25,15 +27,21 @@ def read_text(text: str, origin: str, name: str) -> Table:
     rows = [_split(line, separator) for line in top]
     header = find_header(rows)
     table = Table(origin, name, pd.DataFrame(), header.labels, header.tickers, header.title, separator)
-    if any("\0" in line for line in top):
-        raise table.error("this is not UTF-8 text. Save it as CSV UTF-8, or give --encoding (encoding=), like utf-16.")
-    data = [row for row in rows[header.body :] if any(map(is_value, row))]
+    if re.match(r"\s*<(!doctype|html|head|meta|table|div|\?xml)\b", text, re.IGNORECASE):
+        raise table.error(
+            "this is a web page or XML, with no rows of prices that can be read. If a spreadsheet shows them, save "
+            "it from there as xlsx; if not, download it again."
+        )
+    data = {line: row for line, row in enumerate(rows, 1) if line > header.body and any(map(is_value, row))}
     if not data:
-        raise table.error(f"there are no rows of prices in its first {TOP_ROWS} lines. Export the file again.")
-    width, named = mode(map(len, data)), len(header.labels)
-    if named and mode(map(filled, data)) > named:
-        line = rows.index(next(row for row in data if filled(row) > named)) + 1
-        raise table.error(_miscount(filled(rows[line - 1]), named), line)
+        raise table.error(
+            f"there are no rows of prices in its first {TOP_ROWS} lines. "
+            "Export the file again, or check its --encoding (encoding=)."
+        )
+    usual, named = mode(map(len, data.values())), filled(header.labels)
+    # Someone who types a file leaves off the last cells where they are empty.
+    width = named if usual < named and any(len(row) == named for row in data.values()) else usual
+    table.misfit = _misfit(table, data, usual)
 
     if separator == " ":
         text = re.sub(r"(?m)^ | $", "", re.sub(" +", " ", text))
@@ -41,10 +49,38 @@ def read_text(text: str, origin: str, name: str) -> Table:
         text = text.replace(f'{separator} "', f'{separator}"')
     table.labels = (header.labels + [""] * width)[:width]
     table.tickers = header.tickers and (header.tickers + header.tickers[-1:] * width)[:width]
-    if filled(header.labels) > width:
-        raise table.error(_miscount(width, named), rows.index(next(row for row in data if len(row) == width)) + 1)
-    table.cells = _parse(text.encode(), header.body + 1, table)
+    table.cells = _parse(text.encode(), header.body + 1, table, min(named or usual, usual))
     return table
+
+
+def _misfit(table: Table, data: dict[int, list[str]], usual: int) -> DataError | None:
+    """The fault of a header that is shorter or longer than most rows, unless the difference is surely at their end."""
+    fields, named, held = meanings(table.labels), len(table.labels), mode(map(filled, data.values()))
+    if named and held > named:
+        found, odd = held, {line: row for line, row in data.items() if filled(row) > named}
+        plain = not _numbers_may_be_split(list(odd.values()), table.separator, held - named)
+    elif filled(table.labels) > usual:
+        found, odd = usual, {line: row for line, row in data.items() if len(row) == usual}
+        # Were it the adjusted close that the rows lack, the volume would stand in its place.
+        plain = {*fields[usual:]} <= ({""} if "adjusted" in fields else {"", "volume"})
+    else:
+        return None
+    # Four prices that slipped by a column contradict each other, and are refused later. A close alone cannot show it.
+    if plain and {*PRICES} <= {*fields[:found]} and not table.tickers:
+        table.notes.append(
+            f"The header has {named} names and the rows {found} fields, which were matched from the left."
+        )
+        return None
+    return table.error(f"{_miscount(found, named)} {NAMES_HINT}", min(odd))
+
+
+def _numbers_may_be_split(rows: list[list[str]], separator: str, surplus: int) -> bool:
+    """Whether the surplus fields could come from 1,234 or 1,5 without quotes."""
+    if separator not in ", ":
+        return False
+    grouped = all(re.search(r"(^|,)[^\d,]?\d{1,3},\d{3}(\.\d+)?(,|$)", ",".join(row)) for row in rows)
+    points = any(re.fullmatch(r"\d+\.\d+", cell) for row in rows for cell in row)
+    return grouped or (surplus >= len(PRICES) and not points)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -63,7 +99,7 @@ def _miscount(found: int, expected: int) -> str:
     )
 
 
-def _parse(data: bytes, first_line: int, table: Table) -> pd.DataFrame:
+def _parse(data: bytes, first_line: int, table: Table, fewest: int) -> pd.DataFrame:
     """Every cell as text, so that nothing is read as a number before the decimal mark is known."""
     # Offsets, since a copy of a large file costs as much as parsing it.
     begin = sum(map(len, islice(io.BytesIO(data), first_line - 1)))
@@ -94,16 +130,16 @@ def _parse(data: bytes, first_line: int, table: Table) -> pd.DataFrame:
             if (swallowed := column.str.contains(rf"\n[^\n]*\d[^\n]*[{table.separator}]")).any():
                 raise table.error("a quote opens here and takes in the lines below. Close it.", swallowed.idxmax())
     if ragged:
-        mended = [_fit(_split(text, table.separator), line, table) for line, text in ragged.items()]
+        mended = [_fit(_split(text, table.separator), line, table, fewest) for line, text in ragged.items()]
         cells = pd.concat([cells, pd.DataFrame(mended, np.array([*ragged]), dtype="str")]).sort_index()
     return cells
 
 
-def _fit(row: list[str], line: int, table: Table) -> list[str]:
+def _fit(row: list[str], line: int, table: Table, fewest: int) -> list[str]:
     """A line of the wrong width, if it is only a remark or differs in empty fields at its end."""
     width = len(table.labels)
     if not row or not (row[0][:1].isdigit() or (any(map(is_date, row)) and sum(map(is_value, row)) > 1)):
         return [""] * width
-    if filled(row) > width or len(row) < (filled(table.labels) or width):
-        raise table.error(_miscount(len(row), width), line)
+    if filled(row) > width or len(row) < fewest:
+        raise table.misfit or table.error(_miscount(len(row), width), line)
     return (row + [""] * width)[:width]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from btdqn.feeds.files.dates import CLOCK, DATE, TIME_WORDS
 from btdqn.feeds.files.numbers import CURRENCY
-from btdqn.feeds.vocabulary import has_close, meaning, meanings
+from btdqn.feeds.vocabulary import english_date, has_close, meaning, meanings
 
 TOP_ROWS = 200  # the header is looked for in this many
 _VALUE_WORDS = re.compile(rf"{TIME_WORDS}|{CURRENCY}|(?<=\d) ?[kmbe]")
@@ -24,15 +24,16 @@ class Header:
 
 def is_value(cell: str) -> bool:
     """Whether a cell could be a number or a time, as opposed to a name or a line that was split wrongly."""
-    return (
-        len(cell) < 60
-        and bool(re.search(r"\d", cell))
-        and not re.search(r"[a-z;|\t]", _VALUE_WORDS.sub("", cell.lower()))
-    )
+    return len(cell) < 60 and bool(re.search(r"\d", cell)) and (_only_value_words(cell.lower()) or is_date(cell))
 
 
 def is_date(cell: str) -> bool:
-    return is_value(cell) and bool(re.search(DATE, cell.lower()))
+    spellings = (cell.lower(), english_date(cell.lower())) if len(cell) < 60 else ()
+    return any(re.search(DATE, text) and _only_value_words(text) for text in spellings)
+
+
+def _only_value_words(text: str) -> bool:
+    return not re.search(r"[a-z;|\t]", _VALUE_WORDS.sub("", text))
 
 
 def filled(row: list[str]) -> int:
@@ -53,6 +54,8 @@ def find_header(rows: list[list[str]]) -> Header:
     data = [row for row, count in zip(rows[header.body :], values[header.body :], strict=True) if count]
     if data and mode(map(filled, data)) > filled(header.labels) > 0:
         _name_extra_column(header.labels, max(data, key=filled))
+    elif data and max(map(len, data)) < filled(header.labels) and _has_date_and_time_as_one(header.labels, data[0]):
+        del header.labels[1]
     return header
 
 
@@ -101,3 +104,8 @@ def _name_extra_column(labels: list[str], row: list[str]) -> None:
         labels.insert(1, "time")
     elif labels[0] and is_date(row[dated]) and is_date(row[0]) != dated:
         labels.insert(0, "")
+
+
+def _has_date_and_time_as_one(labels: list[str], row: list[str]) -> bool:
+    price_follows = len(row) > 1 and not (is_date(row[1]) or re.search(r":|^\d{9}", row[1]))
+    return meanings(labels[:2]) == ["time", "time"] and is_date(row[0]) and ":" in row[0] and price_follows

@@ -163,8 +163,7 @@ def guess_assets(table: Table, numbers: pd.DataFrame, named_by_user: bool) -> di
     like_bars = not named_by_user and any(_by_position(numbers[closes[n : n + 4]], 1.25) for n in range(3))
     if 2 * len(prices) >= len(closes) or {"high", "low"} <= {*fields} or like_bars:
         seen = f"among {', '.join(filter(None, table.labels))[:200]}" if any(table.labels) else "without a header"
-        encoding = " If they look garbled, give --encoding (encoding=)." if "\ufffd" in seen else ""
-        raise table.error(f"cannot tell which column is the close {seen}. {NAMES_HINT}{encoding}")
+        raise table.error(f"cannot tell which column is the close {seen}. {NAMES_HINT}")
     if len(closes) == 1:
         label = table.labels[closes[0]]
         table.notes.append(f"Column {label!r} was read as the close.")
@@ -180,7 +179,7 @@ def _by_position(numbers: pd.DataFrame, widest: float = np.inf) -> Fields | None
     """The fields of unnamed columns, if the first four are one bar's prices in an order that vendors use."""
     if numbers.shape[1] < 4:
         return None
-    columns, top = list(numbers), numbers.dropna(subset=numbers.columns[:4]).head(2000)
+    columns, top = list(numbers), numbers[(numbers.iloc[:, :4] > 0).all(axis=1)].head(2000)
 
     def fit(order: tuple[str, ...]) -> float:
         prices = top.iloc[:, :4].set_axis(order, axis=1)

@@ -12,6 +12,7 @@ from btdqn.feeds.files.cells import NAMES_HINT, Table, check_assets
 from btdqn.feeds.files.cleaning import UTC, WALL, those_with_bars, tidy
 from btdqn.feeds.files.dates import read_times
 from btdqn.feeds.files.numbers import flags_as_digits, read_numbers
+from btdqn.feeds.files.validation import check_signs, check_subject
 from btdqn.feeds.options import Options
 from btdqn.feeds.vocabulary import COLUMNS, PRICES
 
@@ -22,6 +23,8 @@ def read_table(table: Table, options: Options) -> list[pd.DataFrame]:
             raise table.error(f"--names (names=) lists {len(options.names)} columns, and it has {len(table.labels)}.")
         table.labels = [name.strip("-") for name in options.names] + [""] * (len(table.labels) - len(options.names))
         table.tickers = []
+    elif table.misfit:
+        raise table.misfit
     if table.cells.empty:
         raise table.error("there are no rows of prices. Export or download them again.")
     stamps, taken = layout.find_times(table)
@@ -32,6 +35,8 @@ def read_table(table: Table, options: Options) -> list[pd.DataFrame]:
     assets = layout.within_limit(table, layout.find_assets(table, taken), taken + own_columns, options.tickers)
     priced = [n for fields in assets.values() for found in fields.values() for n in found]
     priced = priced or layout.number_columns(table, taken + own_columns)
+    if unasked := not (assets or options.names or options.tickers):
+        check_subject(table, taken + own_columns)
 
     cells = table.cells[[*dict.fromkeys(priced + own_columns)]]
     for column in own_columns:
@@ -39,6 +44,8 @@ def read_table(table: Table, options: Options) -> list[pd.DataFrame]:
     if stamps is not None and stamps.dtype == "str":
         cells = _without_remarks(cells, stamps, priced)
     numbers = read_numbers(cells, table, options.decimal)
+    if unasked:
+        check_signs(table, numbers[priced])
     guessed = not assets and not any(table.labels[n] for n in priced)
     assets = assets or layout.guess_assets(table, numbers[priced], bool(options.names))
     prices = [n for fields in assets.values() for field, found in fields.items() if field != "volume" for n in found]
@@ -68,9 +75,9 @@ def read_table(table: Table, options: Options) -> list[pd.DataFrame]:
         values = numbers.iloc[rows]
         found = {field: _first_filled(values, columns, field) for field, columns in fields.items() if columns}
         frame = pd.DataFrame({**found, **{key: values[n] for key, n in chosen.items()}, **times.iloc[rows]}, copy=False)
-        bars = tidy(frame, name, table, options)
         columns = {"time": None if stamps is None else stamps.name, "ticker": ticker_column}
-        bars.attrs["read_as"] = _labels(table, columns | {field: column.name for field, column in found.items()})
+        read_as = _labels(table, columns | {field: column.name for field, column in found.items()})
+        bars = tidy(frame, name, table, read_as, options)
         if guessed:
             _check_open_is_first(bars, table)
         return [bars]
@@ -134,7 +141,10 @@ def _times(stamps: pd.Series | None, rows: pd.Index, table: Table, options: Opti
 def _rows_by_ticker(table: Table, column: int | None, rows: pd.Index) -> dict[str, slice | np.ndarray]:
     if column is None:
         return {"": slice(None)}
-    names = table.cells[column].loc[rows].astype("str").str.strip().replace("", None).ffill().fillna("")
+    names = table.cells[column].loc[rows].astype("str").str.strip()
+    if names.str.startswith(("'", '="')).any():  # either keeps a spreadsheet from making 1 of the code 000001
+        names = names.str.strip("'=\"")
+    names = names.replace("", None).ffill().fillna("")
     groups = names.groupby(names.str.upper(), sort=False).indices
     if len(groups) > 1 and 2 * len(groups) > len(rows) > 4:
         raise table.error(f"column {column + 1} seems to hold tickers, but few of them repeat. {NAMES_HINT}")

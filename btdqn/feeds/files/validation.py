@@ -1,4 +1,4 @@
-"""What makes a bar's prices unusable, and what is only worth a remark."""
+"""What shows that a table holds no prices, what makes a bar's prices unusable, and what is only worth a remark."""
 
 from collections.abc import Callable, Mapping
 
@@ -7,12 +7,35 @@ import pandas as pd
 
 from btdqn.errors import DataError
 from btdqn.feeds.clock import time_name
-from btdqn.feeds.files.cells import NAMES_HINT
-from btdqn.feeds.vocabulary import COLUMNS, PRICES
+from btdqn.feeds.files.cells import NAMES_HINT, Table
+from btdqn.feeds.vocabulary import COLUMNS, PRICES, other_table
 
 _ROUNDING = 1e-6  # Yahoo's prices have single precision
 _SLIGHT = 0.01
 _GROSS = 0.5
+_IF_PRICES = "If a column does hold prices, name it close, in the header or with --names (names=)."
+
+
+def check_subject(table: Table, taken: list[int]) -> None:
+    """Refuse a table that names no close, where its header or title says that it is about something else."""
+    labels = [label for n, label in enumerate(table.labels) if label and n not in taken]
+    telling = [label for label in labels if other_table(label)]
+    if 10 * len(telling) > len(labels):  # TEMP among many others is a ticker
+        raise table.error(f"this looks like {other_table(telling[0])} ({telling[0]!r}), not prices. {_IF_PRICES}")
+    if kind := other_table(table.title):
+        raise table.error(f"by its title this looks like {kind}, not prices. {_IF_PRICES}")
+
+
+def check_signs(table: Table, numbers: pd.DataFrame) -> None:
+    """Refuse such a table where a column keeps changing sign. A rate that fell below 0 stayed there for a time."""
+    for n in numbers.columns[(numbers < 0).any()]:
+        signs = np.sign(numbers[n][numbers[n].abs() > 0].to_numpy())
+        if np.count_nonzero(np.diff(signs)) > max(2, 0.02 * len(signs)):
+            column = repr(table.labels[n]) if table.labels[n] else n + 1
+            raise table.error(
+                f"column {column} keeps changing sign, as payments, returns or temperatures do. Those are not prices. "
+                + _IF_PRICES
+            )
 
 
 def stray_closes(opens: np.ndarray, high: np.ndarray, low: np.ndarray, close: np.ndarray) -> np.ndarray:
