@@ -1,5 +1,6 @@
 """Short bars joined into longer ones."""
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
@@ -7,6 +8,8 @@ from btdqn.errors import DataError
 from btdqn.feeds.clock import DAY, MONTH, bar_size, size_name
 
 _JOINS = {"open": "first", "high": "max", "low": "min", "volume": "sum"}  # any other column keeps its last value
+_HOUR = DAY / 24
+_NIGHT = 2 * _HOUR  # a shorter break is upkeep, as the hour for which futures rest
 _MONDAY = 4 * DAY  # the first one after 1970-01-01
 
 
@@ -35,7 +38,23 @@ def resample(
     if size >= DAY and bars.index.tz:
         days = f" Days end at midnight {'UTC' if wall.equals(bars.index.tz_localize(None)) else 'local time'}."
     notes.append(f"The {size_name(held)} bars were joined into {size_name(size)} ones.{days}")
-    return joined(bars, bar_starts(wall if size >= DAY else bars.index, size))
+    if size >= DAY or (opening := _opening(wall, held)) is None:
+        return joined(bars, bar_starts(wall if size >= DAY else bars.index, size))
+    # Every session gets the same bars: on the local clock's hours, or from the open if they do not fit into a day.
+    since = pd.Series(wall - wall.normalize())
+    if DAY % size:
+        since = (since - opening) % DAY
+        if bars.index.tz and wall.equals(bars.index.tz_localize(None)):  # in UTC, winter moves the open by an hour
+            since = since.mask(since.groupby(wall - since).transform("min") >= _HOUR, since - _HOUR)
+    return joined(bars, bars.index - pd.TimedeltaIndex(since % size).as_unit("us"))
+
+
+def _opening(wall: pd.DatetimeIndex, held: pd.Timedelta) -> pd.Timedelta | None:
+    """The time of day at which trading usually resumes after the night. None where it goes on round the clock."""
+    counts = (wall - wall.normalize()).value_counts().sort_index()
+    usual = counts.index[counts >= counts.max() / 4]  # not the odd early trade, or a festival's evening session
+    breaks = (usual - np.roll(usual, 1) - held) % DAY
+    return usual[breaks.argmax()] if breaks.max() >= _NIGHT else None
 
 
 def joined(bars: pd.DataFrame, starts: ArrayLike) -> pd.DataFrame:

@@ -80,6 +80,38 @@ def test_interval_resamples_without_filling_gaps(interval, rule):
     assert_bars(found, expected if interval == "4h" else expected.tz_localize(None))
 
 
+def sessions(zone, opening, closing):
+    """Bars of 15 minutes on both sides of the day on which New York's summer time begins. One day lacks its first."""
+    bars = random_bars(96 * 12, "15min", "2024-03-04", zone).between_time(opening, closing)
+    bars = bars[bars.index.day_of_week < 5]
+    return bars.drop(bars.loc["2024-03-06"].index[0])
+
+
+@pytest.mark.parametrize(
+    ("zone", "hours", "interval", "starts"),
+    [
+        ("Asia/Kolkata", ("09:15", "15:15"), "75m", "09:15 10:30 11:45 13:00 14:15"),
+        ("Asia/Kolkata", ("09:15", "15:15"), "1h", "09:00 10:00 11:00 12:00 13:00 14:00 15:00"),
+        ("America/New_York", ("09:30", "15:45"), "195m", "09:30 12:45"),
+        ("America/New_York", ("09:30", "15:45"), "4h", "08:00 12:00"),
+    ],
+)
+def test_joined_bars_start_at_the_same_times_each_day(zone, hours, interval, starts):
+    bars = sessions(zone, *hours)
+    for found in read_bars(bars, interval=interval), read_bars(bars.tz_localize(None), interval=interval, tz=zone):
+        assert found.index.tz_convert(zone).strftime("%H:%M").tolist() == starts.split() * 10
+        assert found["volume"].sum() == bars["volume"].sum()
+
+
+def test_joined_bars_follow_an_open_that_summer_time_moves_in_utc():
+    found = read_bars(sessions("America/New_York", "09:30", "15:45").tz_convert("UTC"), interval="195m")
+    assert found.index.tz_convert("America/New_York").strftime("%H:%M").tolist() == ["09:30", "12:45"] * 10
+
+
+def test_bars_round_the_clock_are_joined_in_utc_as_exchanges_do():
+    assert set(read_bars(HOURS.tz_convert("Asia/Tokyo"), interval="4h").index.hour % 4) == {0}
+
+
 def test_resampled_days_are_the_exchanges():
     session = random_bars(72, "h", "2024-01-02", "Australia/Sydney").between_time("10:00", "15:00")
     assert read_bars(session, interval="1d")["open"].tolist() == session["open"][::6].tolist()
