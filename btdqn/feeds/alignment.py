@@ -9,13 +9,15 @@ import pandas as pd
 
 from btdqn.errors import DataError
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
+from btdqn.feeds.sessions import Stamps, trading_days
+from btdqn.rl_core.market.assets import MOST_LISTED, listed
 from btdqn.rl_core.market.prices import on_calendar
 
 FEWEST_FOR_SIZE = 20  # bars; in a universe, fewer may be a listing's first or a thin asset's only ones
 
 
 def align(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    """Cut every asset to the times that all have, and say what that left out and why.
+    """Cut every asset to the times that all have, and say what that left out and why: for many assets, in one note.
 
     The frames that come back share one index, in the first asset's zone and unit.
     """
@@ -25,7 +27,8 @@ def align(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], 
     times = _comparable_times(market, market)
     shared = reduce(pd.Index.intersection, times.values())
     if shared.empty:
-        spans = "; ".join(f"{name}: {time_name(own[0])} to {time_name(own[-1])}" for name, own in times.items())
+        shown = times if len(times) <= MOST_LISTED else {name: times[name] for name in _narrowest(times)}
+        spans = "; ".join(f"{name}: {time_name(own[0])} to {time_name(own[-1])}" for name, own in shown.items())
         raise DataError(
             f"The assets have no time in common ({spans}). Use data from one period; if their bars begin at "
             "different minutes, join them into longer ones with --interval (interval=)."
@@ -33,7 +36,10 @@ def align(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], 
     kept = {name: own.isin(shared) for name, own in times.items()}
     index = indexes[0][next(iter(kept.values()))]
     aligned = {name: bars[kept[name]].set_axis(index) for name, bars in market.items()}
-    return aligned, [_left_out(name, own[~kept[name]], times) for name, own in times.items() if not kept[name].all()]
+    held = {f"{name}'s": own for name, own in times.items()}
+    if len(times) > MOST_LISTED:
+        held = {f"the {len(times):,} assets'": reduce(pd.Index.union, times.values())}
+    return aligned, [_left_out(whose, own, shared, times) for whose, own in held.items() if len(own) > len(shared)]
 
 
 def unite(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], np.ndarray]:
@@ -78,17 +84,18 @@ def _comparable_times(
     """The bar size is that of the `sized` assets, which must all have the same."""
     sizes = {name: bar_size(bars.index) for name, bars in sized.items()}
     if len(set(sizes.values())) > 1:
-        listed = ", ".join(f"{name} {size_name(size)}" for name, size in sizes.items())
+        examples = {size: name for name, size in sizes.items()}
+        told = ", ".join(f"{name} {size_name(size)}" for size, name in examples.items())
         raise DataError(
-            f"The assets have different bar sizes ({listed}). "
+            f"The assets have different bar sizes ({told}). "
             f"Resample them with --interval {size_name(max(sizes.values()))} (interval=)."
         )
     if min(sizes.values()) >= DAY:
-        return {name: bars.index.tz_localize(None).normalize().as_unit("us") for name, bars in market.items()}
+        return {name: _dates(name, bars.index) for name, bars in market.items()}
     zoneless = [name for name, bars in market.items() if bars.index.tz is None]
     if zoneless and len(zoneless) < len(market):
         raise DataError(
-            f"The times of {', '.join(zoneless)} have no zone, so they cannot be matched with the other assets'. "
+            f"The times of {listed(zoneless)} have no zone, so they cannot be matched with the other assets'. "
             "Name the zone with --tz (tz=), such as UTC or America/New_York."
         )
     return {
@@ -96,9 +103,20 @@ def _comparable_times(
     }
 
 
-def _left_out(name: str, lost: pd.DatetimeIndex, times: Mapping[str, pd.DatetimeIndex]) -> str:
-    latest = max(times, key=lambda other: times[other][0])
-    earliest = min(times, key=lambda other: times[other][-1])
+def _dates(name: str, index: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """A user's own frame may still have stamps like 22:00 on the evening before."""
+    index = index.as_unit("us")
+    stamps = Stamps(name, index.tz_localize(None), index.tz_convert("UTC") if index.tz else None, str(index.name))
+    return trading_days(stamps)[0]
+
+
+def _narrowest(times: Mapping[str, pd.DatetimeIndex]) -> tuple[str, str]:
+    """The asset that starts last, and the one that ends first."""
+    return max(times, key=lambda name: times[name][0]), min(times, key=lambda name: times[name][-1])
+
+
+def _left_out(whose: str, held: pd.DatetimeIndex, shared: pd.Index, times: Mapping[str, pd.DatetimeIndex]) -> str:
+    lost, (latest, earliest) = held[~held.isin(shared)], _narrowest(times)
     first, last = times[latest][0], times[earliest][-1]
     between = lost[(lost >= first) & (lost <= last)]
     reasons = {
@@ -106,7 +124,8 @@ def _left_out(name: str, lost: pd.DatetimeIndex, times: Mapping[str, pd.Datetime
         f"after {earliest} ends ({time_name(last)})": (lost > last).sum(),
     }
     if len(between):
-        lacking = " or ".join(other for other, own in times.items() if not between.isin(own).all())
-        reasons[f"where {lacking} has none (first on {time_name(between[0])})"] = len(between)
-    listed = "; ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
-    return f"Left out {len(lost):,} of {name}'s {len(times[name]):,} bars: {listed}."
+        lacking = [other for other, own in times.items() if not between.isin(own).all()]
+        who = " or ".join(lacking) if len(lacking) <= MOST_LISTED else f"one of {listed(lacking)}"
+        reasons[f"where {who} has none (first on {time_name(between[0])})"] = len(between)
+    told = "; ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
+    return f"Left out {len(lost):,} of {whose} {len(held):,} bars: {told}."

@@ -99,13 +99,28 @@ def _summary(market: Mapping[str, pd.DataFrame], checks: Checks) -> tuple[str, .
 def universe_note(market: Mapping[str, pd.DataFrame], present: np.ndarray, eligible: str | None = None) -> str:
     """All that reading a universe found. `present` (bars, assets) is as `unite` gives it."""
     status = listing_of(present)
-    counts = {"start late": UNLISTED, "end early": DELISTED, "lack bars in between": HALTED}
-    ragged = [f"{n:,} {what}" for what, kind in counts.items() if (n := (status == kind).any(axis=0).sum())]
+    counts = {"start{} late": UNLISTED, "end{} early": DELISTED, "lack{} bars in between": HALTED}
+    ragged = [
+        f"{n:,} {what.format('s' if n == 1 else '')}"
+        for what, kind in counts.items()
+        if (n := (status == kind).any(axis=0).sum())
+    ]
     size = f"The universe has {len(market):,} asset{'s' * (len(market) > 1)} on {len(present):,} bars"
     told = _notes_once(market)
     if eligible and (empty := sum(int(bars[eligible].isna().sum()) for bars in market.values())):
         told.append(f"On the {empty:,} bars where {eligible!r} is empty, the asset counts as not eligible.")
     return " ".join([f"{size}{': ' * bool(ragged)}{', '.join(ragged)}.", *told])
+
+
+def reading_notes(market: Mapping[str, pd.DataFrame]) -> list[str]:
+    """The reader's notes: each asset's own, or one for them all where they are many."""
+    if len(market) > MOST_LISTED:
+        return [" ".join(told)] if (told := _notes_once(market)) else []
+    return [
+        note if len(market) == 1 else f"{name}: {note}"
+        for name, bars in market.items()
+        for note in bars.attrs.get("notes", ())
+    ]
 
 
 def _notes_once(market: Mapping[str, pd.DataFrame]) -> list[str]:
