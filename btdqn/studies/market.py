@@ -12,7 +12,7 @@ import pandas as pd
 from btdqn.errors import DataError, SettingsError
 from btdqn.feeds import align, as_market, bar_size
 from btdqn.feeds.alignment import unite
-from btdqn.feeds.quality import universe_note
+from btdqn.feeds.quality import reading_notes, universe_note
 from btdqn.rl_core.market.assets import match_assets, same_asset
 from btdqn.rl_core.market.prices import Prices, listing_of
 from btdqn.rl_core.trading.tasks.catalogue import TASKS, default_task
@@ -55,11 +55,7 @@ class Market:
                     "Test it on each in turn; --ticker (tickers=) takes one from a file of several."
                 )
             frames = {name: frames[name] for name in chosen}
-        notes = [
-            note if len(frames) == 1 else f"{name}: {note}"
-            for name, bars in frames.items()
-            for note in bars.attrs.get("notes", ())
-        ]
+        notes = reading_notes(frames)
         if unused:
             notes.append(f"Assets that the agent does not trade were left out: {', '.join(unused)[:200]}.")
         frames, cuts = align(frames)

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 import btdqn
 from btdqn.cli import main
+from tests.feeds.samples import random_bars
 from tests.markets import BUSY, gappy
 from tests.universes import eventful, long_table, trader_of
 
@@ -48,7 +49,9 @@ def test_run_gives_the_same_result_from_each_layout(layout, tmp_path):
     for key in ("agent", "benchmark"):
         assert found[key]["final_value"] == pytest.approx(expected[key]["final_value"], rel=1e-6)
     (note,) = (note for note in found["notes"] if "universe" in note)
-    assert note.startswith("The universe has 6 assets on 320 bars: 1 start late, 1 end early, 1 lack bars in between.")
+    assert note.startswith(
+        "The universe has 6 assets on 320 bars: 1 starts late, 1 ends early, 1 lacks bars in between."
+    )
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "json"])
@@ -93,9 +96,55 @@ def test_check_sums_up_many_assets():
     lines = printed("check", "all.csv").splitlines()
     assert len(lines) == 6
     assert "3,563 in all, 105 to 320 for an asset" in lines[1]
-    assert "1 start late, 1 end early, 1 lack bars in between" in lines[4]
+    assert "1 starts late, 1 ends early, 1 lacks bars in between" in lines[4]
     assert "Jumps as in a split: S7 on 2015-05-21" in lines[5]
     assert len(json.loads(printed("check", "all.csv", "--json"))) == 12
+
+
+def forty_ragged(layout, folder):
+    """Each starts late and has a suspension of its own, written as a row of zeros."""
+    data = {f"T{n}": random_bars(400, "B", "2020-01-01", seed=n)[n:].copy() for n in range(40)}
+    for n, bars in enumerate(data.values()):
+        bars.iloc[60 + n] = 0
+    if layout == "folder":
+        for name, bars in data.items():
+            bars.to_csv(folder / f"{name}.csv")
+        return folder
+    wide = pd.concat(data, axis=1, sort=True).swaplevel(axis=1)
+    {"long": pd.concat(data, names=["symbol"]), "wide": wide, "closes": wide["close"]}[layout].to_csv(
+        folder / "all.csv"
+    )
+    return folder / "all.csv"
+
+
+@pytest.mark.parametrize("layout", ["long", "folder", "wide", "closes"])
+def test_forty_ragged_tickers_are_summed_up(layout, tmp_path):
+    path = forty_ragged(layout, tmp_path)
+    lines = printed("check", str(path)).splitlines()
+    (note,) = (line for line in lines if "suspension" in line)
+    assert "39 start late, 40 lack bars in between" in note and "39 more" in note
+    assert len(lines) <= 6 and len(note) < 420
+
+
+def test_forty_ragged_tickers_are_summed_up_for_any_task(tmp_path):
+    market, quick = btdqn.read_market(forty_ragged("long", tmp_path)), {"episodes": 1, "updates": 1}
+    assert len(btdqn.train(market, **quick).facts["notes"]) == 1
+    read, cut = btdqn.train(market, task="rotation", features=["returns"], **quick).facts["notes"]
+    assert read.count("suspension") == 1
+    assert cut.startswith("Left out 79 of the 40 assets' 400 bars: 39 before T39 starts (2020-02-25); 40 where one of")
+
+
+def test_rows_that_only_other_tickers_have_need_no_note():
+    pd.concat(MANY, axis=1, sort=True).swaplevel(axis=1).to_csv("all.csv")
+    assert [bars.attrs["notes"] for bars in btdqn.read_market("all.csv").values()] == [()] * 12
+
+
+def test_forty_tickers_that_cannot_be_aligned_give_a_short_message():
+    market = {f"T{n}": random_bars(30, start=pd.Timestamp("2020") + pd.Timedelta(days=n)) for n in range(40)}
+    with pytest.raises(btdqn.DataError, match=r"in common \(T39: 2020-02-09 to 2020-03-09; T0: [^;]*\)"):
+        btdqn.feeds.align(market)
+    with pytest.raises(btdqn.DataError, match=r"bar sizes \(T39 1d, H 1h\)"):
+        btdqn.feeds.align(market | {"H": random_bars(freq="h")})
 
 
 def warnings(data):
