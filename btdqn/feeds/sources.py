@@ -180,8 +180,8 @@ def _clean(frame: Source, columns: Sequence[str]) -> pd.DataFrame | None:
     def blame(n: int, problem: str) -> DataError:
         return DataError(f"{name} at {time_name(bars.index[n])} {problem}")
 
-    if np.isnan(values["close"].min()) or np.isnan(values["volume"].min()):
-        return None  # the reader tells empty rows from faulty ones
+    if not all(values[field].min() > 0 for field in COLUMNS[:4]) or np.isnan(values["volume"].min()):
+        return None  # the reader tells empty rows and a vendor's zeros from faulty ones
     notes = (*bars.attrs.get("notes", ()), *check_prices(values, bars.index, blame))
     bars.attrs |= {"name": name, "notes": tuple(dict.fromkeys(notes))}
     return bars

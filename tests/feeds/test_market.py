@@ -56,6 +56,14 @@ def test_unusable_prices_name_the_bar(column, value):
         as_market({"KO": bars})
 
 
+def test_a_frame_with_a_vendors_zeros_is_read_as_its_file_would_be():
+    frame = BARS.copy()
+    frame.iloc[:5, 0], frame.iloc[9] = 0, 0
+    expected = BARS.drop(BARS.index[9])
+    expected.iloc[:5, 0] = BARS["close"].iloc[:5]
+    assert_bars(as_market(frame)["asset"], expected)
+
+
 def test_names_and_kinds_of_data(tmp_path):
     for folder in "ab":
         (tmp_path / folder).mkdir()
