@@ -213,7 +213,7 @@ THOUSANDS = ["18.03.2024;17.510;17.560;17.440;17.530;1100", "19.03.2024;17.545;1
 )
 def test_points_that_may_group_thousands_need_the_option(save, header, separator):
     path = save("\n".join([header.replace(",", ";"), *THOUSANDS]).replace(";", separator))
-    with pytest.raises(DataError, match=r"line 2: the mark in '17.5.0' could group thousands.*--decimal"):
+    with pytest.raises(DataError, match=r"line 2: the mark in '17.510' could group thousands.*--decimal"):
         read_bars(path)
     assert [read_bars(path, decimal=mark)["close"].iloc[-1] for mark in ",."] == [17_580, 17.58]
 

@@ -29,7 +29,7 @@ _DECIMAL_HINT = "Give --decimal . or --decimal , (decimal=)."
 
 def read_numbers(cells: pd.DataFrame, table: Table, decimal: str | None) -> pd.DataFrame:
     """The cells as floats, NaN where empty. One decimal mark holds for the whole table."""
-    texts = [cells[column] for column in cells if cells[column].dtype == "str"]
+    texts = [cells[column] for column in sorted(cells) if cells[column].dtype == "str"]
     mark = decimal or _proven_mark([text.iloc[:1000] for text in texts]) or _proven_mark(texts)
     mark = mark or _proven_mark(_other_numbers(table, cells.columns)) or _unproven_mark(texts, table)
     return pd.DataFrame({column: _floats(cells[column], table, mark) for column in cells}, cells.index, copy=False)
