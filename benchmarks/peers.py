@@ -13,7 +13,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 import btdqn
 from btdqn.rl_core.market.features import View, trend
 from btdqn.rl_core.trading.tasks.catalogue import make_rules, single
-from btdqn.studies.engines import Costs, follow
+from btdqn.studies.costs import Costs
+from btdqn.studies.engines import follow
 from btdqn.studies.market import Market
 
 WINDOW, EPISODE = 240, 256

@@ -25,7 +25,7 @@ def busy_run(bars: int, assets: int) -> btdqn.Result:
     """An agent that rides a short wave with no fee: its many trades make the page as large as it gets."""
     market = f"synthetic:sine,period=20,amplitude=0.0002,volatility=0.00005,assets={assets}"
     agent = btdqn.train(market, short=assets == 1, fee=0, min_evidence=None, members=2)
-    data = f"{market},bars={bars + agent.warm_up()}"
+    data = f"{market},bars={bars + agent.lookback()}"
     return btdqn.backtest(agent, data, thorough=True, workers=1) if bars < 100_000 else btdqn.simulate(agent, data)
 
 

@@ -20,6 +20,8 @@ from .strategies import DQNStrategy as DQNStrategy
 from .strategies import QValues as QValues
 from .studies.backtesting import backtest as backtest
 from .studies.backtesting import simulate as simulate
+from .studies.deciding.decide import decide as decide
+from .studies.deciding.decision import Decision as Decision
 from .studies.paper import paper as paper
 from .studies.result import Result as Result
 from .studies.runs import load_run as load_run

@@ -81,6 +81,6 @@ def list_settings() -> None:
 
 for command in (
     *(studies.demo, studies.run, studies.train, studies.backtest, studies.tune),
-    *(data.check, data.fetch, trading.paper, pages.report),
+    *(data.check, data.fetch, trading.decide, trading.paper, pages.report),
 ):
     main.add_command(command)

@@ -3,7 +3,7 @@
 import io
 import re
 import sys
-from typing import TextIO
+from typing import Any, TextIO
 
 # C0 but for tab and newline, DEL and C1, the marks and overrides of direction, and a file name's undecodable bytes.
 _CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -48,3 +48,9 @@ def raw_stream(stream: TextIO) -> TextIO:
 def guard_streams() -> None:
     """From here on, all that this process prints, warns or logs is printable."""
     sys.stdout, sys.stderr = (stream and PrintableStream(stream) for stream in (sys.stdout, sys.stderr))
+
+
+def as_csv(table: Any, path: Any = None) -> Any:
+    """As a data frame's `to_csv`. A spreadsheet would run a name that starts like a formula."""
+    text = table.select_dtypes(["str", "object"]).replace(r"^(?=\s*[=+\-@]|[\t\r])", "'", regex=True)
+    return table.assign(**text).to_csv(path, index=False, lineterminator=None if path else "\n")

@@ -13,14 +13,16 @@ from btdqn.storage import cache_folder, check_format, check_writable, expanded, 
 
 Kind = Literal["run", "backtest", "tune", "paper"]  # the command that writes such a folder
 
-RUN_FORMAT = 2  # under 1, the summary lists no checksums
+RUN_FORMAT = 3  # under 1, the summary lists no checksums; before 3, trades have no reasons
 AGENT, SUMMARY, REPORT = "agent.safetensors", "summary.json", "report.html"
 JOURNAL, POINTER, DATABASE = "journal.jsonl", "study.json", "study.db"
 TABLES = ("curves", "positions", "fills", "bars", "episodes", "epochs")
+REASONS, AGENTS = "reasons.parquet", "agents"  # why each trade was opened; the folder of a paper run's agents
 
 # How the files of a run begin.
 _STARTS = {
     **{f"{table}.parquet": b"PAR1" for table in TABLES},
+    REASONS: b"PAR1",
     "equity.csv": b"time,equity,benchmark",
     "trades.csv": b"asset,side,entry_time,exit_time,bars,size,entry_price,exit_price",
 }
@@ -36,6 +38,15 @@ def kind_of(summary: Mapping[str, Any]) -> Kind:
     if "tuning" in summary:
         return "tune"
     return "run" if "folding" in summary or summary["has_agent"] else "backtest"
+
+
+def agent_file(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """For a run's folder, the agent that it keeps; for a paper run's, the latest."""
+    if not os.path.isdir(folder := expanded(path)):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        return path
+    return max(
+        folder.glob(f"{AGENTS}/[0-9]*.safetensors") if (folder / JOURNAL).exists() else (), default=folder / AGENT
+    )
 
 
 def checksum(path: Path) -> str:

@@ -4,6 +4,7 @@ import difflib
 import json
 import math
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from dataclasses import Field, dataclass, field, fields
@@ -16,7 +17,7 @@ from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 from btdqn.errors import SettingsError
 
 PRESETS = Path(__file__).with_name("presets")
-MOST_FEE = 0.05
+MOST_FEE, MOST_WINDOW = 0.05, 5000
 RISK_FREE = (-0.1, 1.0)  # bounds that refuse a rate typed in percent
 SEQUENCE_ENCODERS = ("cnn", "rnn", "gru", "lstm", "transformer")
 TASKS_OF = {  # the other settings suit any task
@@ -96,7 +97,8 @@ class Settings:
     # What the agent sees
     features: tuple[str, ...] | None = setting(
         None,
-        "Market features. By default `trend`; for `pairs` `level` too, and for `allocation` the shape of recent bars.",
+        "Market features; an indicator takes its period, as in `rsi(7)`. "
+        "By default `trend`; for `pairs` `level` too, and for `allocation` the shape of recent bars.",
     )
     columns: tuple[str, ...] = setting((), "Your own columns to add as features, such as `sentiment`.")
     screening: float | None = setting(
@@ -107,7 +109,10 @@ class Settings:
         1,
     )
     window: int | None = setting(
-        None, "Past bars that a feature may use. By default 240, or 60 for daily bars; fewer on short data.", 1, 5000
+        None,
+        "Past bars that a feature may use. By default 240, or 60 for daily bars; fewer on short data.",
+        1,
+        MOST_WINDOW,
     )
     history: int | None = setting(
         None, "Bars of features that the encoder reads. By default 1, or 8 for a sequence encoder.", 1, 1000
@@ -277,10 +282,16 @@ def checked(declared: Field, value: Any) -> Any:
         return None
     if get_origin(kind) is tuple:
         if isinstance(value, str):
-            value = [item.strip(" '\"") for item in value.strip("[]() ").split(",") if item.strip()]
+            value = [item.strip(" '\"") for item in split_list(value)]
         items = value if isinstance(value, Iterable) else [value]
         return tuple(_validated(declared, get_args(kind)[0], item) for item in items)
     return _validated(declared, kind, word if get_origin(kind) is Literal or isinstance(value, str) else value)
+
+
+def split_list(text: str) -> list[str]:
+    """The items between commas. A comma within an item's parentheses is part of it, as in macd(12,26,9)."""
+    inner = text[1:-1] if (text := text.strip()).startswith(("[", "(")) and text.endswith(("]", ")")) else text
+    return [item.strip() for item in re.findall(r"(?:\([^()]*\)|[^,])+", inner) if item.strip()]
 
 
 def _kinds(declared: Field) -> tuple[Any, ...]:

@@ -78,6 +78,10 @@ with_folds = bundle(
     "folding",
     dict,
     folds=click.option("--folds", type=int, help="Segments to test on, 5 by default. 1 is a single split."),
+    retrain=click.option(
+        "--retrain", metavar="WHEN", help="In place of folds: daily, weekly, monthly, quarterly or yearly."
+    ),
+    test_from=click.option("--test-from", metavar="DATE", help="The first bar to test on, in place of a share."),
     test_share=click.option("--test-share", type=float, help="Share of the bars to test on: 0.5, or 0.3 for one fold."),
     rolling=click.option(
         "--rolling", is_flag=True, default=None, help="Train on a window that moves, not one that grows."

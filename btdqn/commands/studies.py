@@ -11,7 +11,7 @@ import click
 
 import btdqn
 from btdqn import outputs, settings
-from btdqn.commands import flags
+from btdqn.commands import flags, own_flags
 from btdqn.commands.steps import deliver, progress_bars, read, workers_on
 from btdqn.storage import expanded
 
@@ -21,13 +21,13 @@ from btdqn.storage import expanded
 @flags.with_json
 def demo(out: Path, as_json: bool) -> None:
     """Try a real market, and an allocation over a synthetic one, with no network."""
+    from btdqn.commands import demo_runs
     from btdqn.reports.console import console
-    from btdqn.studies import demo
 
-    for name in demo.NAMES:
+    for name in demo_runs.NAMES:
         outputs.check_folder(out / name, "run")
     with progress_bars() as progress:
-        runs = list(demo.demo(progress))
+        runs = list(demo_runs.demo(progress))
     for name, title, result in runs:
         console(stderr=as_json).print(f"\n{title}\n", style="underline", soft_wrap=True)
         deliver(result, out / name, as_json)
@@ -41,8 +41,10 @@ def demo(out: Path, as_json: bool) -> None:
 @click.option("--train-on", metavar="DATA", multiple=True, help="Train on this instead, and test on all of DATA.")
 @click.option("--seeds", default=1, help="Repeat with this many seeds, to show the spread.")
 @flags.with_trials
+@own_flags.with_judges
 @flags.with_workers
 @flags.with_cluster
+@own_flags.with_own_columns
 @flags.with_reading
 @flags.with_json
 def run(
@@ -51,8 +53,10 @@ def run(
     chosen: dict[str, Any],
     folding: dict[str, Any],
     train_on: Sequence[str],
+    judges: dict[str, Any],
     workers: int | None,
     cluster: str | None,
+    own: dict[str, Any],
     reading: dict[str, Any],
     as_json: bool,
     **options: Any,
@@ -62,9 +66,11 @@ def run(
         outputs.check_folder(out, "run", [*data, *train_on])
     columns = settings.Settings().updated(**chosen).data_columns
     alike = {name: value for name, value in reading.items() if name not in ("start", "end", "tickers")}
-    market, train_data = read(data, reading, columns), read(train_on, alike, columns) if train_on else None
+    market, train_data = read(data, reading, columns, own), read(train_on, alike, columns, own) if train_on else None
     with workers_on(workers, cluster) as pool, progress_bars() as progress:
-        result = btdqn.run(market, train_on=train_data, workers=pool, progress=progress, **options, **folding, **chosen)
+        result = btdqn.run(
+            market, train_on=train_data, workers=pool, progress=progress, **options, **judges, **folding, **chosen
+        )
     deliver(result, out, as_json)
 
 
@@ -73,6 +79,7 @@ def run(
 @click.option("--out", type=Path, help="The agent file to write. With --resume, by default that one.")
 @click.option("--resume", metavar="AGENT", type=Path, help="Go on from this agent.")
 @flags.with_settings
+@own_flags.with_own_columns
 @flags.with_reading
 @flags.with_json
 def train(
@@ -80,6 +87,7 @@ def train(
     out: Path | None,
     resume: Path | None,
     chosen: dict[str, Any],
+    own: dict[str, Any],
     reading: dict[str, Any],
     as_json: bool,
 ) -> None:
@@ -90,7 +98,9 @@ def train(
         raise click.UsageError("Missing option '--out'.")
     outputs.check_agent_file(out := expanded(out))
     earlier = btdqn.Agent.load(resume) if resume else None
-    market = read(data, reading, (earlier.settings if earlier else settings.Settings()).updated(**chosen).data_columns)
+    market = read(
+        data, reading, (earlier.settings if earlier else settings.Settings()).updated(**chosen).data_columns, own
+    )
     try:
         with progress_bars() as progress:
             agent = btdqn.train(market, resume=earlier, progress=functools.partial(progress, "Episodes"), **chosen)
@@ -113,32 +123,39 @@ def train(
 
 
 @click.command()
-@click.argument("agent", type=Path)
+@click.argument("agent")
 @flags.with_data
 @flags.with_folder(help="Folder for the figures and report.html; adds baselines and stress tests.")
 @flags.with_costs
 @click.option("--from", "first", metavar="DATE", help="Start the results here; earlier bars warm the features up.")
 @click.option("--in-sample", is_flag=True, help="Trade also the bars that the agent has seen. Gives no verdict.")
 @flags.with_trials
+@own_flags.with_judges
 @flags.with_workers
+@own_flags.with_own_columns
 @flags.with_reading
 @flags.with_json
 def backtest(
-    agent: Path,
+    agent: str,
     data: Sequence[str],
     out: Path | None,
     costs: dict[str, Any],
     first: str | None,
+    judges: dict[str, Any],
+    own: dict[str, Any],
     reading: dict[str, Any],
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Run a saved agent through Backtrader, on the bars that it has not seen."""
+    """Run a saved agent through Backtrader, on the bars that it has not seen.
+
+    AGENT may also be any Backtrader strategy, as mine.py:MyRule or "mine.py:MyRule(period=20)".
+    """
     if out:
         outputs.check_folder(out, "backtest", data)
-    loaded = btdqn.Agent.load(agent)
-    market = read(data, reading, loaded.settings.data_columns)
-    deliver(btdqn.backtest(loaded, market, start=first, thorough=bool(out), **costs, **options), out, as_json)
+    tested = own_flags.load(agent) if own_flags.names_code(agent) else btdqn.Agent.load(outputs.agent_file(agent))
+    market = read(data, reading, tested.settings.data_columns if isinstance(tested, btdqn.Agent) else (), own)
+    deliver(btdqn.backtest(tested, market, start=first, thorough=bool(out), **judges, **costs, **options), out, as_json)
 
 
 @click.command()
@@ -146,12 +163,14 @@ def backtest(
 @click.option("--trials", default=50, show_default=True, help="Trials that the study should have in all.")
 @flags.with_folder(required=True, help="The study's folder. A study that is there is resumed.")
 @click.option("--space", metavar="FILE.toml", help="The settings to search, in place of the default ones.")
+@click.option("--choose-columns", is_flag=True, help="Also try each of your own columns in and out.")
 @click.option("--holdout", default=0.2, show_default=True, help="Share of the bars kept out for the winner.")
 @click.option("--storage", metavar="URL", help="An Optuna storage, in place of SQLite in the folder.")
 @flags.with_settings
 @flags.with_folds
 @flags.with_workers
 @flags.with_cluster
+@own_flags.with_own_columns
 @flags.with_reading
 @flags.with_json
 def tune(
@@ -161,6 +180,7 @@ def tune(
     folding: dict[str, Any],
     workers: int | None,
     cluster: str | None,
+    own: dict[str, Any],
     reading: dict[str, Any],
     as_json: bool,
     **options: Any,
@@ -169,7 +189,7 @@ def tune(
     outputs.check_folder(out, "tune", data)
     from btdqn.studies import tuning
 
-    market = read(data, reading, settings.Settings().updated(**chosen).data_columns)
+    market = read(data, reading, settings.Settings().updated(**chosen).data_columns, own)
     with workers_on(workers, cluster) as pool, progress_bars() as progress:
         result = tuning.tune(market, out, workers=pool, progress=progress, **options, **folding, **chosen)
     deliver(result, out, as_json)

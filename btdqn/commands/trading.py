@@ -1,32 +1,95 @@
 """The commands that trade forward from today."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
+import btdqn
 from btdqn import outputs
-from btdqn.commands import flags
+from btdqn.commands import flags, own_flags
+from btdqn.escapes import as_csv
 
 
 @click.command()
 @click.argument("agent", type=Path)
-@click.argument("sources", metavar="EXCHANGE:SYMBOL...", nargs=-1, required=True)
+@flags.with_data
+@click.option("--holdings", metavar="FILE", help="What you hold: a CSV file with asset and units. By default nothing.")
+@click.option("--cash", type=float, help="The account's cash. By default, and without holdings, the agent's own.")
+@flags.bundle("costs", dict, **flags.setting_flags("lot", "fee", "slippage"))
+@click.option(
+    "--resize", is_flag=True, help="Size the position anew, as after a deposit or an order that did not fill."
+)
+@click.option("--peak", type=float, help="The account's highest value so far, for an agent with max_drawdown.")
+@click.option("--halted", metavar="DATE", help="When max_drawdown stopped the account, if it has.")
+@click.option("--allow-stale", is_flag=True, default=None, help="Decide on the last bar, however old it is.")
+@own_flags.with_own_columns
+@flags.with_reading
+@click.option("--csv", "in_csv", is_flag=True, help="Print CSV.")
+@flags.with_json
+def decide(
+    agent: Path,
+    data: Sequence[str],
+    costs: dict[str, Any],
+    own: dict[str, Any],
+    reading: dict[str, Any],
+    in_csv: bool,
+    as_json: bool,
+    **account: Any,
+) -> None:
+    """Print the orders for the next open, given the latest bars and what you hold. AGENT may be a run's folder."""
+    if in_csv and as_json:
+        raise click.UsageError("Give --csv or --json, not both.")
+    decision = btdqn.decide(agent, data, **account, **costs, **own, **reading)
+    if as_json:
+        click.echo(json.dumps(decision.as_dict(), indent=2))
+    elif in_csv:
+        click.echo(as_csv(decision.table.reset_index().assign(time=decision.time)), nl=False)
+        for note in decision.notes:
+            click.echo(note, err=True)
+    else:
+        from btdqn.reports.decision import print_decision
+
+        print_decision(decision)
+
+
+@click.command()
+@click.argument("agent", type=Path)
+@flags.with_data
 @flags.with_folder(required=True, help="The run's folder. A run that is there is resumed.")
 @flags.with_costs
+@click.option("--once", is_flag=True, help="Catch up, decide, record and exit, as for a daily cron job.")
 @click.option("--until", metavar="TIME", help="Stop after the bar of this time. By default it runs until Ctrl-C.")
+@click.option("--retrain", metavar="WHEN", help="Train anew: daily, weekly, monthly, quarterly or yearly.")
+@click.option("--continuing", is_flag=True, default=None, help="On retraining, go on from the last agent.")
+@own_flags.with_own_columns
+@flags.with_reading
 @flags.with_json
 def paper(
-    agent: Path, sources: Sequence[str], out: Path, costs: dict[str, Any], until: str | None, as_json: bool
+    agent: Path,
+    data: Sequence[str],
+    out: Path,
+    costs: dict[str, Any],
+    own: dict[str, Any],
+    reading: dict[str, Any],
+    as_json: bool,
+    **options: Any,
 ) -> None:
-    """Trade an agent on live bars with a simulated broker. Places no real order and needs no key."""
-    outputs.check_folder(out, "paper")
+    """Trade an agent on bars as they come, with a simulated broker. Places no real order and needs no key."""
+    outputs.check_folder(out, "paper", data)
     from btdqn.reports.pages import save_run
-    from btdqn.studies import paper
 
-    result = paper.paper(
-        agent, sources, out, until=until, on_decision=lambda said: click.echo(said.line(as_json)), **costs
-    )
-    save_run(result, out)
-    click.echo(f"Wrote {out / 'report.html'}", err=True)
+    said = []
+
+    def tell(decision: Any) -> None:
+        said.append(decision.time)
+        click.echo(decision.line(as_json))
+
+    result = btdqn.paper(agent, data, out, on_decision=tell, **options, **costs, **own, **reading)
+    if result and not said:
+        click.echo(f"There is no new bar since {result.facts['end']}.", err=True)
+    if result:
+        save_run(result, out)
+        click.echo(f"Wrote {out / 'report.html'}", err=True)

@@ -35,6 +35,10 @@ def minimum_periods(strategy: bt.Strategy) -> list[int]:
     return strategy._minperiods
 
 
+def parameters_of(kind: bt.MetaStrategy) -> list[str]:
+    return list(kind.params._getkeys())
+
+
 def observed_strategy(observer: bt.Observer) -> bt.Strategy:
     return observer._owner
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 from numpy.typing import ArrayLike
 
-from btdqn.errors import BtdqnError, StorageError
+from btdqn.errors import BtdqnError, DataError, StorageError
 from btdqn.outputs import check_agent_file
 from btdqn.rl_core.defaults import with_task
 from btdqn.rl_core.dqn.allocator import Allocator
@@ -21,18 +21,19 @@ from btdqn.rl_core.dqn.network import Network, one_thread
 from btdqn.rl_core.dqn.policy import Blend, Policy
 from btdqn.rl_core.evidence.out_of_fold import HYSTERESIS, Evidence
 from btdqn.rl_core.market.assets import asset_key, listed
-from btdqn.rl_core.market.cross_section import CrossSection
-from btdqn.rl_core.market.inputs import Inputs, warm_up
+from btdqn.rl_core.market.cross_section import CrossSection, channel_names
+from btdqn.rl_core.market.inputs import Inputs, input_names, lookback
 from btdqn.rl_core.market.landmarks import Landmarks
 from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.prices import DAY, FIELDS, Prices
+from btdqn.rl_core.market.ranges import Range
 from btdqn.rl_core.market.spans import merge_spans
 from btdqn.rl_core.trading.rules import Rules
 from btdqn.rl_core.trading.tasks.catalogue import Task, make_rules, task_of
 from btdqn.settings import Settings
 from btdqn.storage import check_format, expanded, replacing
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +58,8 @@ class Agent:
     landmarks: Landmarks = ()  # by which it knows the bars that it learned from under other dates
     selected: list[list[bool]] | None = None  # for each member, the input channels that passed the screening
     slopes: list[float] | None = None  # of a linear rule that stands in for an allocation's networks
+    ranges: dict[str, Range] = field(default_factory=dict)  # of the user's columns in training
+    centres: list[float] | None = None  # each input channel's mean in training
 
     def __repr__(self) -> str:
         return f"<Agent: {self.description}>"
@@ -116,9 +119,11 @@ class Agent:
 
     @property
     def seen_dates(self) -> list[tuple[str, ...]]:
-        unit: Any = "D" if self.bar_seconds * 1e9 >= DAY else "m"
-        spans = np.array(self.seen, "datetime64[ns]").astype(f"datetime64[{unit}]")
-        return [tuple(str(time).replace("T", " ") for time in span) for span in spans]
+        return [tuple(map(self._when, span)) for span in self.seen]
+
+    def _when(self, time: int) -> str:
+        unit = "D" if self.bar_seconds * 1e9 >= DAY else "m"
+        return str(np.datetime64(int(time), "ns").astype(f"datetime64[{unit}]")).replace("T", " ")
 
     def having_seen(self, first: int, last: int) -> Self:
         """The same agent, which also counts the bars from `first` to `last` as seen."""
@@ -155,10 +160,53 @@ class Agent:
         pairs = [(asset_key(own), asset_key(name)) for own, name in zip(self.assets, names, strict=True)]
         return any(own != name and (self.made_up or bool(own and name)) for own, name in pairs)
 
-    def warm_up(self, other_assets: bool = False) -> int:
-        """Bars that must come before its first decision."""
+    def lookback(self, other_assets: bool = False) -> int:
+        """Bars that must come before the one on which it decides."""
         refit = other_assets and self.is_fitted
-        return max(warm_up(self.settings), self.settings.refit_bars * refit)
+        return max(lookback(self.settings), self.settings.refit_bars * refit)
+
+    def warm_up(self, other_assets: bool = False) -> int:
+        """Bars that it needs for its first decision, with the one on which it decides."""
+        return self.lookback(other_assets) + 1
+
+    @cached_property
+    def channels(self) -> dict[str, list[int]]:
+        """Each input by name, with those of its channels that some member sees."""
+        settings, found = self.settings, dict[str, list[int]]()
+        names = channel_names(settings) if self.task.universe else input_names(settings, self.assets * self.task.spread)
+        for channel, name in enumerate(names):
+            own = found.setdefault(name.removeprefix("standing in ") if "column " in name else name, [])
+            own += [channel] * any(member[channel] for member in self.selected or [[True] * len(names)])
+        return found
+
+    def trusting(self, columns: Collection[str]) -> Self:
+        """The same agent, which takes these columns as they come."""
+        trusted = {column.casefold() for column in columns}
+        kept = {name: own for name, own in self.ranges.items() if name.casefold() not in trusted}
+        return self if kept == self.ranges else replace(self, ranges=kept)
+
+    @property
+    def guarded(self) -> dict[str, Range]:
+        """The ranges of the columns that it acts on."""
+        return {name: own for name, own in self.ranges.items() if self.channels[f"column {name}"]}
+
+    def rows_with_columns(self, prices: Prices) -> np.ndarray:
+        """Those from the first on which each column that it acts on has had a value. An indicator starts late."""
+        fields = [len(FIELDS) + prices.columns.index(name) for name in self.guarded]
+        return np.flatnonzero(np.logical_or.accumulate(np.isfinite(prices.bars[:, fields]).any(axis=2)).all(axis=1))
+
+    def check_columns(self, prices: Prices, first: int, patience: int = 3) -> None:
+        """Refuse to act, from the row `first` on, on a column that is not the one that it learned from.
+
+        A value far out must last for `patience` bars, so that one spike does not end a long test.
+        """
+        for name, own in self.guarded.items():
+            if fault := own.fault(prices, name, first, patience):
+                raise DataError(
+                    f"The agent stopped on {self._when(prices.times[fault[0]])}: the column {name!r} {fault[1]}. "
+                    "Make it as it was made for training, or train anew. If it is right, and the agent should act on "
+                    f"it, say so with --trust {name} (trust=)."
+                )
 
     @property
     def is_fitted(self) -> bool:
@@ -173,9 +221,14 @@ class Agent:
         """The agent for other assets, with its scalers and hedge fitted on the bars up to its first decision."""
         if not self.is_fitted:
             return self
-        fit = Preprocessing.measure(leading[-self.settings.refit_bars :], self.settings, self.task.spread)
-        gap, slippage = max(fit.gap, self.fit.gap), self.fit.slippage
-        return replace(self, fit=replace(fit, gap=gap, slippage=slippage, reverts=self.fit.reverts))
+        fit = Preprocessing.measure(leading := leading[-self.settings.refit_bars :], self.settings, self.task.spread)
+        fit = replace(fit, gap=max(fit.gap, self.fit.gap), slippage=self.fit.slippage, reverts=self.fit.reverts)
+        ranges = {name: own.widened(Range.of(leading, name)) for name, own in self.ranges.items()}
+        return replace(self, fit=fit, ranges=ranges)
+
+    def suited_to(self, leading: Prices) -> Self:
+        """The agent that trades these assets from the last of these bars on."""
+        return (self.refitted(leading) if self.is_other(leading.names) else self).on(leading.names)
 
     def rules(self, fee: float, slippage: float, surcharges: ArrayLike = ()) -> Rules:
         space = self.task.action_space(self.settings, self.assets, self.fit.hedge)
@@ -200,11 +253,13 @@ class Agent:
     def _try_out(self) -> None:
         """Decide on one bar. Compiled code checks no bounds, so parts that do not fit must show here."""
         with_task(self.settings, len(self.assets))
-        bars = warm_up(self.settings) + 1
+        bars = lookback(self.settings) + 1
         ones = np.ones((bars, len(FIELDS) + len(self.settings.columns), len(self.assets)))
         inputs = self.inputs(Prices(self.assets, np.arange(bars), ones))
         with one_thread():
             self.policy.values(inputs, np.arange(1))
+        if self.ranges.keys() - {*self.settings.columns} or len(self.centres or [0] * self.shape[2]) != self.shape[2]:
+            raise ValueError("what it knows of its inputs does not fit them")
         if not all(weights.isfinite().all() for weights in self.weights.values()):
             raise ValueError("its weights are not finite")
 
@@ -255,6 +310,7 @@ class Agent:
                 "evidence": about["evidence"] and Evidence(**about["evidence"]),
                 "seen": tuple(map(tuple, about["seen"])),
                 "landmarks": tuple((int(checksum), int(later)) for checksum, later in about.get("landmarks", ())),
+                "ranges": {name: Range(*own) for name, own in about.get("ranges", {}).items()},
                 "assets": tuple(about["assets"]),
                 "shape": tuple(about["shape"]),
             }

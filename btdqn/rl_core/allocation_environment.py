@@ -8,15 +8,22 @@ from btdqn.rl_core.defaults import check_length
 from btdqn.rl_core.dqn.allocator import with_states
 from btdqn.rl_core.environment import BaseEnv
 from btdqn.rl_core.market.cross_section import CrossSection, channel_names
-from btdqn.rl_core.market.inputs import warm_up
+from btdqn.rl_core.market.inputs import lookback
 from btdqn.rl_core.market.preprocessing import MOST_POOLED, Preprocessing
 from btdqn.rl_core.market.prices import Prices
 from btdqn.rl_core.market.spreads import half_spreads
 from btdqn.rl_core.price_paths import Draw
 from btdqn.rl_core.trading.account import equity_of, units_of
-from btdqn.rl_core.trading.rules import TABULATED
+from btdqn.rl_core.trading.rules import TABULATED, Rules
 from btdqn.rl_core.trading.tasks.catalogue import make_rules, task_of, training_fee
 from btdqn.settings import Settings
+
+
+def universe_rules(settings: Settings, fit: Preprocessing, prices: Prices) -> Rules:
+    """Those of training. Unless the slippage is set, each asset pays half its own spread."""
+    slippage, surcharges = (0.0, half_spreads(prices)) if settings.slippage is None else (settings.slippage, ())
+    space = task_of(settings).action_space(settings, prices.names, 1.0)
+    return make_rules(settings, space, fit, training_fee(settings), slippage, surcharges)
 
 
 class AllocationEnv(BaseEnv):
@@ -27,7 +34,7 @@ class AllocationEnv(BaseEnv):
     """
 
     def __init__(self, source: Prices | Draw, settings: Settings) -> None:
-        first, rng = warm_up(settings), np.random.default_rng(settings.seed)
+        first, rng = lookback(settings), np.random.default_rng(settings.seed)
         if isinstance(source, Prices):
             check_length(settings, len(source))
             prices, settings = (
@@ -39,10 +46,7 @@ class AllocationEnv(BaseEnv):
         self.assets, self.inputs = list(prices.names), channel_names(settings)
         self.fit = Preprocessing.pooled(prices, settings)
         self.action_space = gym.spaces.Box(-1.0 if settings.short else 0.0, 1.0, (len(self.assets),))
-        space = task_of(settings).action_space(settings, prices.names, 1.0)
-        slippage, surcharges = (0.0, half_spreads(prices)) if settings.slippage is None else (settings.slippage, ())
-        rules = make_rules(settings, space, self.fit, training_fee(settings), slippage, surcharges)
-        super().__init__(source, settings, rules, prices)
+        super().__init__(source, settings, universe_rules(settings, self.fit, prices), prices)
 
     def _enter(self, prices: Prices) -> None:
         super()._enter(prices)

@@ -4,14 +4,15 @@ import math
 from typing import Any
 
 from btdqn.errors import DataError, SettingsError
-from btdqn.rl_core.market.features import FEATURES
-from btdqn.rl_core.market.inputs import warm_up
+from btdqn.rl_core.market.features import FEATURES, feature_name, parse_feature
+from btdqn.rl_core.market.inputs import lookback
 from btdqn.rl_core.market.prices import FIELDS
 from btdqn.rl_core.trading.tasks.catalogue import TASKS, default_task, task_of
-from btdqn.settings import SEQUENCE_ENCODERS, Settings, suggestion
+from btdqn.settings import MOST_WINDOW, SEQUENCE_ENCODERS, Settings
 
 FEWEST_STEPS = 40  # bars to learn from, after the warm-up
 PASSES, UPDATES, MOST_STEPS, MOST_REPLAY = 10, 300, 1_000_000, 200_000
+PERIODS_IN_WINDOW = 3  # of an indicator's, after which 5% of the weight of Wilder's average is left
 WEIGHT_DECAY = 0.12
 POOLED_BATCH, POOLED_PASSES, POOLED_ROUNDS, MOST_POOLED_UPDATES = 1024, 4, 40, 800
 
@@ -36,12 +37,11 @@ def with_network(settings: Settings, assets: int, bars: int, bar_seconds: float)
     """All that an agent keeps for life: its task, features and network."""
     settings = with_task(settings, assets)
     asked = [name.lower() for name in (task_of(settings).features if settings.features is None else settings.features)]
-    features = tuple(dict.fromkeys(part for name in asked for part in (FIELDS if name == "ohlcv" else [name])))
-    for name in set(features) - FEATURES.keys():
-        raise SettingsError(
-            f"There is no feature {name!r}.{suggestion(name, [*FEATURES, 'ohlcv'])} "
-            "A column of your own goes in the setting columns."
-        )
+    parsed = [parse_feature(part) for name in asked for part in (FIELDS if name == "ohlcv" else [name])]
+    features = tuple(dict.fromkeys(feature_name(*feature) for feature in parsed))
+    longest = max((period for _, periods in parsed for period in periods), default=0)
+    if longest > (settings.window or MOST_WINDOW):
+        raise SettingsError(f"A period of {longest:,} bars is longer than the window. Shorten it, or raise window.")
     sequence = settings.encoder in SEQUENCE_ENCODERS
     cost_head = settings.reward == "log_return" and settings.account_inputs == "holding"
     settings = _filled(
@@ -53,13 +53,14 @@ def with_network(settings: Settings, assets: int, bars: int, bar_seconds: float)
     settings = _filled(
         settings, calibrate=settings.head == "cost" and settings.members != 1 and not task_of(settings).universe
     )
-    windowed = settings.head == "cost" or settings.scaler == "window" or not all(FEATURES[f].raw for f in features)
+    windowed = settings.head == "cost" or settings.scaler == "window" or not all(FEATURES[n].raw for n, _ in parsed)
     window = min(240 if bar_seconds < 80_000 else 60, max(10, bars // 8))
+    window = max(window, min(PERIODS_IN_WINDOW * longest, MOST_WINDOW))
     return _filled(settings, window=window if windowed else 1)
 
 
 def fewest_bars(settings: Settings) -> int:
-    return warm_up(settings) + FEWEST_STEPS
+    return lookback(settings) + FEWEST_STEPS
 
 
 def with_pooled_schedule(settings: Settings, steps: int) -> Settings:
@@ -74,7 +75,7 @@ def with_pooled_schedule(settings: Settings, steps: int) -> Settings:
 def check_length(settings: Settings, bars: int) -> None:
     if bars < fewest_bars(settings):
         raise DataError(
-            f"Too few bars to train on: {bars}, where {warm_up(settings)} warm the features up and at least "
+            f"Too few bars to train on: {bars}, where {lookback(settings)} warm the features up and at least "
             f"{FEWEST_STEPS} must follow. Give a longer history."
         )
 
@@ -82,7 +83,7 @@ def check_length(settings: Settings, bars: int) -> None:
 def with_schedule(settings: Settings, assets: int, bars: int, *, fresh: bool = False) -> Settings:
     """How long and in what portions to learn from that many bars."""
     check_length(settings, bars)
-    steps = bars - warm_up(settings) - 2
+    steps = bars - lookback(settings) - 2
     length = min(settings.episode_bars, steps)
     shallow = settings.head == "cost" and settings.encoder not in SEQUENCE_ENCODERS and len(settings.hidden) < 2
     task = task_of(settings)

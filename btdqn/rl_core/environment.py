@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from btdqn.rl_core.dqn.policy import account_inputs
-from btdqn.rl_core.market.inputs import Inputs, warm_up
+from btdqn.rl_core.market.inputs import Inputs, lookback
 from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.prices import Prices
 from btdqn.rl_core.price_paths import Draw, lay_out
@@ -26,7 +26,7 @@ class BaseEnv(gym.Env[np.ndarray, Any]):
     def __init__(self, source: Prices | Draw, settings: Settings, rules: Rules, prices: Prices) -> None:
         self.source, self.settings, self.rules = source, settings, rules
         self._enter(prices)
-        self._begin(warm_up(settings))
+        self._begin(lookback(settings))
         largest = float(np.finfo(np.float32).max)
         self.observation_space = gym.spaces.Box(-largest, largest, self._observation().shape)
 
@@ -52,7 +52,7 @@ class BaseEnv(gym.Env[np.ndarray, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        first, length = warm_up(self.settings), self.settings.episode_bars
+        first, length = lookback(self.settings), self.settings.episode_bars
         if isinstance(self.source, Prices):
             self._begin(int(self.np_random.integers(first, len(self.source) - length)))
         else:

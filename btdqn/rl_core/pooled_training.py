@@ -5,6 +5,7 @@ import numpy as np
 from btdqn.errors import DataError
 from btdqn.progress import Progress
 from btdqn.rl_core.agent import Agent
+from btdqn.rl_core.allocation_environment import universe_rules
 from btdqn.rl_core.defaults import FEWEST_STEPS, check_length, with_pooled_schedule
 from btdqn.rl_core.dqn.allocator import Allocator
 from btdqn.rl_core.dqn.loop import append_to, check_losses
@@ -16,12 +17,10 @@ from btdqn.rl_core.evidence.screening import screen
 from btdqn.rl_core.market.cross_section import CrossSection, channel_names
 from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.prices import Prices
-from btdqn.rl_core.market.spreads import half_spreads
 from btdqn.rl_core.memory import check_memory
 from btdqn.rl_core.trading.account import new_accounts
 from btdqn.rl_core.trading.rules import FALLBACK, GREEDY
 from btdqn.rl_core.trading.simulator import Rollout, Simulator
-from btdqn.rl_core.trading.tasks.catalogue import make_rules, task_of, training_fee
 from btdqn.rl_core.training import BaseTraining
 from btdqn.settings import Settings
 
@@ -51,11 +50,9 @@ class PooledTraining(BaseTraining):
                 f"Too few bars to train on: the eligible assets have {len(self.replay.steps)} with trades after the "
                 f"{inputs.first} that warm each one's features up. Give longer histories."
             )
-        slippage, surcharges = (0.0, half_spreads(prices)) if settings.slippage is None else (settings.slippage, ())
-        space = task_of(settings).action_space(settings, prices.names, 1.0)
-        rules = make_rules(settings, space, self.preprocessing, training_fee(settings), slippage, surcharges)
+        rules = universe_rules(settings, self.preprocessing, prices)
         self.simulator = judging(Simulator(rules, prices), settings.fee)
-        level = settings.screening
+        self.centres, level = inputs.rows[:, -1].mean(axis=0, dtype=float), settings.screening
         selected = screen(inputs.rows, self.replay.rewards, inputs.starts, self.replay.mask, level) if level else None
         self.learner = self._learner(rules, (1, *inputs.rows.shape[1:]), selected, len(inputs.scored))
         self.facts["ridge"] = ridge(self.replay, settings.discount)

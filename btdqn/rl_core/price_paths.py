@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from btdqn.rl_core.defaults import with_schedule
-from btdqn.rl_core.market.inputs import warm_up
+from btdqn.rl_core.market.inputs import lookback
 from btdqn.rl_core.market.prices import Prices
 from btdqn.settings import Settings
 
@@ -19,7 +19,7 @@ def lay_out(
     source: Prices | Draw, settings: Settings, rng: np.random.Generator
 ) -> tuple[Settings, Prices, np.ndarray, np.ndarray | None]:
     """The schedule, all the bars, the rows (first, stop) at which each path can act, and where paths end."""
-    first = warm_up(settings)
+    first = lookback(settings)
     if isinstance(source, Prices):
         # A step's reward reaches the open of the bar after next.
         return (

@@ -25,6 +25,7 @@ from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.inputs import Inputs
 from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.prices import Prices
+from btdqn.rl_core.market.ranges import ranges_of
 from btdqn.rl_core.memory import check_memory
 from btdqn.rl_core.price_paths import Draw, episode_starts, lay_out
 from btdqn.rl_core.trading.account import new_accounts
@@ -33,6 +34,7 @@ from btdqn.rl_core.trading.simulator import Simulator
 from btdqn.rl_core.trading.tasks.catalogue import make_rules, task_of, training_fee
 from btdqn.settings import Settings
 
+CENTRED_ON = 1000  # bars, which give a mean to within 3% of a deviation
 MOST_SCREENED = 1_000_000  # values of one channel, spread over the bars
 
 
@@ -50,6 +52,7 @@ class BaseTraining:
     prices: Prices
     preprocessing: Preprocessing
     network: Network
+    centres: np.ndarray
     unit = 1.0
 
     def __init__(self, settings: Settings, bar_seconds: float, synthetic: bool, earlier: Agent | None) -> None:
@@ -136,6 +139,8 @@ class BaseTraining:
             epochs=self.epochs,
             facts=self.facts,
             selected=self.selected,
+            ranges=ranges_of(self.prices, self.same.ranges if self.same else {}),
+            centres=self.centres.tolist(),
         )
         return agent if self.synthetic else agent.having_seen(self.prices.times[0], self.prices.times[-1])
 
@@ -161,6 +166,8 @@ class Training(BaseTraining):
         self.unit = self.same.unit if self.same else self._typical_reward()
         rules, shape = data.simulator.rules, data.inputs.at(np.arange(1)).shape[:3]
         check_memory(self.settings, shape[0], shape[2], len(rules.moves), new_accounts(1, len(prices.names), 0).size)
+        rows = data.segments.ravel() - data.inputs.first
+        self.centres = data.inputs.at(rows[:: -(-len(rows) // CENTRED_ON)]).mean(axis=(0, 1, 3))
         learner = self._learner(rules, shape, self._screened(), data.segments.size)
         blend = plain_blend(settings, data, posterior_drift(data)) if settings.calibrate else Blend([1.0], [])
         self.policy = Policy(self.network, self.settings, self.preprocessing, blend)

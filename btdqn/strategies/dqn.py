@@ -1,28 +1,29 @@
 """The drop-in strategy."""
 
+import math
 import warnings
 from bisect import bisect_right
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
+from typing import Any
 
 import backtrader as bt
 import numpy as np
 import pandas as pd
 
 from btdqn.errors import BtdqnWarning, SettingsError
-from btdqn.feeds.clock import bar_size, size_name
 from btdqn.feeds.internals import feed_names, intraday_resampler, is_clone, minimum_periods
 from btdqn.rl_core.agent import Agent
+from btdqn.rl_core.deciding.trader import Trader, settle
 from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.prices import Prices
-from btdqn.rl_core.trader import Trader, settle
-from btdqn.rl_core.trading.account import HOLDING
 from btdqn.rl_core.trading.orders import fills_at_open
-from btdqn.settings import MOST_FEE, suggestion
+from btdqn.settings import MOST_FEE, split_list, suggestion
 from btdqn.strategies.bar_buffer import BarBuffer, open_buffer
 from btdqn.strategies.order_manager import OrderManager
-from btdqn.strategies.schedule import as_schedule
+from btdqn.strategies.overlay import Cooldown, Overlay
+from btdqn.strategies.schedule import as_schedule, bar_size_complaint
 from btdqn.strategies.universe_buffer import open_universe
 
 SIZE_BARS = 20  # from which the bar size is read
@@ -38,17 +39,24 @@ class DQNStrategy(bt.Strategy):
       fraction: share of the broker's value to trade with.
       in_sample: trade also on bars that the agent has seen.
       delay: act on what the market showed this many bars ago.
+      cooldown: bars for which the agent does not buy back what your own order, such as a stop, has sold. By default
+        its horizon, 1 / (1 - gamma). If you give it, it also follows a position that `adjust` has closed.
+      trust: columns to act on even where they leave their range in training, or stand still.
 
     Override `adjust` to veto or resize. A subclass with its own `start` or `next` must call this one's.
     """
 
-    params = (("agent", None), ("feeds", None), ("fraction", 1.0), ("in_sample", False), ("delay", 0))
+    params = (
+        *(("agent", None), ("feeds", None), ("fraction", 1.0), ("in_sample", False), ("delay", 0)),
+        *(("cooldown", None), ("trust", ())),
+    )
 
     first_decision: float | None = None  # Backtrader's time of that bar; the analyzers start there
     _trader: Trader | None = None
+    _open_ended = False  # whether more bars are to come after the feeds' last, so that none counts as delisted
 
     def adjust(self, target: dict[str, float]) -> Mapping[str, float] | None:
-        """Called before orders go out, with the units to hold by asset. Return them, others, or None to do nothing."""
+        """Called at every decision with the units that the agent would hold. Return them, others, or None to veto."""
         return target
 
     @property
@@ -63,13 +71,21 @@ class DQNStrategy(bt.Strategy):
 
     @property
     def target(self) -> dict[str, float]:
-        """The units that it means to hold after the latest decision."""
-        units = self._trader.target.tolist() if self._trader else [0.0] * len(self._names)
-        return dict(zip(self._names, units, strict=True))
+        """The units that it means to hold after the latest decision; empty while the agent is not deciding."""
+        return dict(zip(self._names, self._trader.target.tolist(), strict=True)) if self._trader else {}
+
+    @property
+    def reasons(self) -> dict[str, Any]:
+        """The inputs that weighed most in the latest decision, with what each added; for an allocation, by asset."""
+        if not self._trader:
+            return {}
+        found = self._trader.reasons()
+        return dict(zip(self._names, found, strict=True)) if self._universe else found[0]
 
     @cached_property
     def schedule(self) -> list[tuple[int, Agent]]:
-        return as_schedule(self.p.agent)
+        trusted = split_list(self.p.trust) if isinstance(self.p.trust, str) else self.p.trust
+        return [(start, agent.trusting(trusted)) for start, agent in as_schedule(self.p.agent)]
 
     @cached_property
     def traded_feeds(self) -> list[bt.AbstractDataBase]:
@@ -128,19 +144,23 @@ class DQNStrategy(bt.Strategy):
             raise SettingsError(f"fraction is a share of the equity, above 0 and at most 1, not {fraction!r}.")
         if self.p.in_sample not in (True, False):
             raise SettingsError(f"in_sample is True or False, not {self.p.in_sample!r}.")
-        if not isinstance(delay, int) or delay < 0:
-            raise SettingsError(f"delay is a whole number of bars, 0 or more, not {delay!r}.")
+        for name, bars in (("delay", delay), ("cooldown", self.p.cooldown or 0)):
+            if not isinstance(bars, int) or bars < 0:
+                raise SettingsError(f"{name} is a whole number of bars, 0 or more, not {bars!r}.")
         feeds, first = self.traded_feeds, self.schedule[0][1]
         unnamed = [f"data{number}" for number in range(len(feeds))] if self._universe else first.assets
         names = [name or asset for name, asset in zip(self._names_of(feeds), unnamed, strict=True)]
         self._names = [name if names.count(name) == 1 else f"{name} {i + 1}" for i, name in enumerate(names)]
         self._starts = [start for start, _ in self.schedule]
         self._others = [agent.is_other(self._names_of(feeds)) for _, agent in self.schedule]
-        self._warm_ups = [agent.warm_up(other) for (_, agent), other in zip(self.schedule, self._others, strict=True)]
+        self._lookbacks = [agent.lookback(other) for (_, agent), other in zip(self.schedule, self._others, strict=True)]
         self._manager, self._fraction = OrderManager(self, feeds), float(fraction)
-        keep = max(*self._warm_ups, SIZE_BARS) + delay
+        self._overlay, self._cooldown = Overlay(self._manager), Cooldown(self._manager)
+        self._adjusts = getattr(self.adjust, "__func__", None) is not DQNStrategy.adjust
+        self._watched = max((own.death for _, agent in self.schedule for own in agent.ranges.values()), default=0)
+        keep = max(*self._lookbacks, SIZE_BARS, self._watched) + delay
         self._buffer: BarBuffer = (
-            open_universe(self, feeds, self._names, first.settings, keep)
+            open_universe(self, feeds, self._names, first.settings, keep, self._open_ended)
             if self._universe
             else open_buffer(feeds, self._names, first.settings.columns, keep)
         )
@@ -203,9 +223,45 @@ class DQNStrategy(bt.Strategy):
         if not manager.sync(trader.rules.weights, lapse=self._universe):
             settle(trader.rules, manager.account, buffer.close, equity)
             return
-        holding = manager.account.item(HOLDING)
-        if trader.decide(buffer.row - self._block, buffer.close, equity):
-            self._order(trader, holding)
+        self._decide(trader, equity)
+
+    def _decide(self, trader: Trader, equity: float) -> None:
+        buffer, manager = self._buffer, self._manager
+        if self._adjusts or manager.foreign or self._cooldown.waiting:
+            self._decide_under_own_rules(trader, equity)
+        elif not trader.decide(buffer.row - self._block, buffer.close, equity):
+            return
+        manager.send(trader.target, trader.rules.sequence, buffer.has_ended)
+
+    def _decide_under_own_rules(self, trader: Trader, equity: float) -> None:
+        buffer, manager, cooldown = self._buffer, self._manager, self._cooldown
+        bars = round(1 / (1 - trader.agent.settings.discount)) if self.p.cooldown is None else self.p.cooldown
+        while manager.foreign:
+            asset, before = manager.foreign.popitem()
+            self._overlay.forget(asset)
+            if before * manager.units[asset] < before * before:
+                cooldown.begin(asset, np.sign(before), buffer.row + bars)
+        cooldown.expire(buffer.row, trader.holds)
+        self._overlay.show()
+        trader.decide(buffer.row - self._block, buffer.close, equity)
+        cooldown.limit(trader.target, self.trades_spread)
+        proposed, wanted = trader.target.copy(), self._adjusted()
+        self._overlay.settle(trader.target, wanted, buffer.close, equity, trader.rules)
+        closed = (proposed * manager.units > 0) & (trader.target == 0)
+        for asset in np.flatnonzero(closed).tolist() if self.p.cooldown else ():
+            cooldown.begin(asset, np.sign(proposed[asset]), buffer.row + 1 + bars)
+
+    def _adjusted(self) -> np.ndarray | None:
+        """The answer of `adjust`. An asset that it leaves out stays as it is."""
+        proposed = self.target
+        if (wanted := self.adjust(dict(proposed))) is None:
+            return None
+        if not isinstance(wanted, Mapping):
+            raise SettingsError(f"adjust must return None, or units by asset like {proposed}, not {wanted!r}.")
+        units = list((dict(zip(self._names, self._manager.units, strict=True)) | dict(wanted)).values())
+        if len(units) > len(proposed) or not all(isinstance(one, Real) and math.isfinite(one) for one in units):
+            raise SettingsError(f"adjust must return None, or finite units for {self._names}, not {wanted}.")
+        return np.array(units, float)
 
     def _mind_limits(self, trader: Trader) -> None:
         """While a feed is stale the agent does not decide, but a limit that is reached still closes its positions."""
@@ -218,22 +274,6 @@ class DQNStrategy(bt.Strategy):
         if manager.sync(trader.rules.weights) and trader.enforce(close, manager.broker.getvalue() * self._fraction):
             manager.send(trader.target, trader.rules.sequence, self._buffer.has_ended)
 
-    def _order(self, trader: Trader, holding: float) -> None:
-        manager, proposed = self._manager, self.target
-        wanted = self.adjust(dict(proposed))
-        if not (wanted is None or isinstance(wanted, Mapping)):
-            raise SettingsError(f"adjust must return None, or units by asset like {proposed}, not {wanted!r}.")
-        if wanted != proposed:
-            target = dict(zip(self._names, manager.units, strict=True)) | dict(wanted or {})
-            if len(target) > len(proposed) or not np.isfinite(list(target.values())).all():
-                raise SettingsError(f"adjust must return None, or finite units for {self._names}, not {wanted}.")
-            trader.target[:] = units = list(target.values())
-            if units == manager.units:
-                manager.account[HOLDING] = holding
-            else:
-                manager.recognise(trader.rules.weights, units)
-        manager.send(trader.target, trader.rules.sequence, self._buffer.has_ended)
-
     def _look(self) -> None:
         """Find the active agent, and have it encode this bar and those after it that are loaded and its own."""
         buffer, delay = self._buffer, self.p.delay
@@ -245,12 +285,15 @@ class DQNStrategy(bt.Strategy):
                 return
             if self._trader is None or active != self._active:
                 self._active, self._trader = active, self._hand_over(active)
-        agent, back = self._trader.agent, self._trader.warm_up + delay
+        agent, back = self._trader.agent, self._trader.lookback + delay
         prices = buffer.around(back, agent.block)
         if active + 1 < len(self._starts):
             prices = prices[: int(np.searchsorted(prices.times, self._starts[active + 1]))]
         if "sized" not in self._said:
             self._check_bar_size(agent, buffer.around(SIZE_BARS, SIZE_BARS))
+        if agent.ranges:
+            earlier = min(buffer.row, self._watched)
+            agent.check_columns(buffer.around(earlier, len(prices) - back - 1), earlier)
         self._trader.look(prices)
         self._block, self._until = buffer.row, buffer.row + len(prices) - back
 
@@ -266,9 +309,11 @@ class DQNStrategy(bt.Strategy):
                     "then. Pass in_sample=True to trade them; results on them say nothing about the future.",
                 )
             return False
+        if self.first_decision is None and agent.ranges and not len(agent.rows_with_columns(self._buffer.around(0, 0))):
+            return False
         # A real broker must not be sent orders for the history with which a live feed begins.
         behind = any(self._statuses.get(id(feed)) == feed.DELAYED for feed in self.traded_feeds)
-        return not behind and self._buffer.row >= self._warm_ups[active] + self.p.delay
+        return not behind and self._buffer.row >= self._lookbacks[active] + self.p.delay
 
     def _stand_down(self) -> None:
         """Close what an earlier agent left, unless the feed has only fallen behind."""
@@ -276,7 +321,7 @@ class DQNStrategy(bt.Strategy):
         if trader and manager.simulated and manager.sync(trader.rules.weights):
             trader.target[:] = 0
             manager.send(trader.target, trader.rules.sequence, self._buffer.has_ended)
-        self._trader = None
+        self._trader, self._overlay = None, Overlay(manager)
 
     def _hand_over(self, active: int) -> Trader:
         agent, buffer = self.schedule[active][1], self._buffer
@@ -315,21 +360,13 @@ class DQNStrategy(bt.Strategy):
             self._manager.release_fills()
         if self._trader:
             self._manager.sync(self._trader.rules.weights)
-        if self.first_decision is None and self._buffer.row < self._warm_ups[0] + self.p.delay:
+        if self.first_decision is None and self._buffer.row < self._lookbacks[0] + self.p.delay:
             self.warn(
                 "short",
-                f"The agent never decided: it needs {self._warm_ups[0]} bars to warm up, and the feeds have "
+                f"The agent never decided: it needs {self._lookbacks[0] + self.p.delay + 1} bars, and the feeds have "
                 f"{self._buffer.row + 1} in common. Start them earlier; it may warm up on bars that it has seen.",
             )
         elif self.first_decision is None and self._buffer.now() < self._starts[0]:
             self.warn("late", "The agent never decided: its schedule starts after the feeds end.")
-
-
-def bar_size_complaint(agent: Agent, times: pd.DatetimeIndex) -> str | None:
-    size, own = bar_size(times), pd.Timedelta(seconds=agent.bar_seconds)
-    if agent.made_up or 1 / 1.4 < size / own < 1.4:
-        return None
-    return (
-        f"The bar size is {size_name(size)}, but the agent learned on bars of {size_name(own)}. "
-        "Resample the bars, or train an agent on this size."
-    )
+        elif self.first_decision is None and "seen" not in self._said and (columns := self.schedule[0][1].guarded):
+            self.warn("empty", f"The agent never decided: it waited for values of {', '.join(columns)}.")

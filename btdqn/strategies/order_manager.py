@@ -1,5 +1,6 @@
 """Between a strategy and its broker: reads the real account, and places the orders for a target."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import backtrader as bt
@@ -17,6 +18,9 @@ class OrderManager:
         self.account = new_accounts(1, len(feeds), 0.0)[0]
         self.units, self.refused = [0.0] * len(feeds), 0
         self.orders: list[bt.Order] = []
+        self.foreign: dict[int, float] = {}  # by asset, the units that it had before other orders than ours moved them
+        self._expected = self.units.copy()  # after our own fills
+        self._filled: dict[int, float] = {}  # what of each pending order that counts
         self._placed: set[int] = set()
         self._numbers = {id(feed): asset for asset, feed in enumerate(feeds)}
         self._withheld: list[bt.Order] = []
@@ -67,28 +71,33 @@ class OrderManager:
         With `lapse`, a simulated broker's orders lapse also where their feed had no bar.
         Orders are polled, so that a subclass may have a `notify_order` of its own.
         """
-        ours, foreign = bool(self.orders), False
-        if ours:
+        if self.orders:
             for order in self.orders if lapse and self.simulated else self._withheld:
                 if order.alive():
                     self.broker.cancel(order)
             self._withheld = []
             for order in self.orders:
-                if not order.alive() and order.status != order.Completed:
+                self._expected[self._numbers[id(order.data)]] += order.executed.size - self._filled.pop(order.ref, 0.0)
+                if order.alive():
+                    self._filled[order.ref] = order.executed.size
+                elif order.status != order.Completed:
                     self.account[REFUSED] = 1
                     self.refused += order.status in (order.Margin, order.Rejected)
             self.orders = [order for order in self.orders if order.alive()]
             self._placed = set(map(id, self.orders))
-        position_of = self.broker.getposition
+        position_of, foreign = self.broker.getposition, False
         # Asking the simulated broker for a position makes it value that feed on every bar, even before its first.
         for feed in list(self.broker.positions) if self.simulated else self.feeds:
             if (asset := self._numbers.get(id(feed))) is None:
                 continue
-            position = position_of(feed)
+            position, expected = position_of(feed), self._expected[asset]
             if position.size != self.units[asset]:
                 self.units[asset] = self.account[ASSETS + 3 * asset + UNITS] = position.size
                 self.account[ASSETS + 3 * asset + ENTRY] = position.price
-                foreign = not ours
+            if position.size != expected:
+                self._expected[asset] = position.size
+                if not math.isclose(position.size, expected):
+                    self.foreign[asset], foreign = expected, True
         if foreign:
             self.recognise(weights, self.units)
         return not self.orders

@@ -1,4 +1,4 @@
-"""Which agent decides when."""
+"""Which agent decides when, and on bars of which size."""
 
 import os
 from collections.abc import Mapping
@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import SettingsError
+from btdqn.feeds.clock import bar_size, size_name
+from btdqn.outputs import agent_file
 from btdqn.rl_core.agent import Agent
 
 AgentLike = Agent | str | os.PathLike[str]
@@ -16,7 +18,7 @@ ALWAYS = int(np.iinfo(np.int64).min)
 
 def as_agent(agent: object) -> Agent:
     if isinstance(agent, str | os.PathLike):
-        return Agent.load(agent)
+        return Agent.load(agent_file(agent))
     if not isinstance(agent, Agent):
         raise SettingsError(f"agent must be an Agent or the path of one, not {type(agent).__name__}.")
     return agent
@@ -37,3 +39,13 @@ def as_schedule(agents: AgentLike | Mapping[Any, AgentLike]) -> list[tuple[int, 
             "A schedule needs one or more agents, all with the same task, columns and number of assets."
         )
     return schedule
+
+
+def bar_size_complaint(agent: Agent, times: pd.DatetimeIndex) -> str | None:
+    size, own = bar_size(times), pd.Timedelta(seconds=agent.bar_seconds)
+    if agent.made_up or 1 / 1.4 < size / own < 1.4:
+        return None
+    return (
+        f"The bar size is {size_name(size)}, but the agent learned on bars of {size_name(own)}. "
+        "Resample the bars, or train an agent on this size."
+    )

@@ -25,15 +25,20 @@ from btdqn.strategies.bar_buffer import BarBuffer
 
 
 def open_universe(
-    strategy: bt.Strategy, feeds: Sequence[bt.AbstractDataBase], names: Sequence[str], settings: Settings, keep: int
+    strategy: bt.Strategy,
+    feeds: Sequence[bt.AbstractDataBase],
+    names: Sequence[str],
+    settings: Settings,
+    keep: int,
+    open_ended: bool,
 ) -> "UniverseBuffer":
-    """A buffer that can look back `keep` bars."""
+    """A buffer that can look back `keep` bars. If it is `open_ended`, a feed that stops is only halted."""
     if any(feed.replaying for feed in feeds):
         raise SettingsError(
             "An allocation compares finished bars, so it cannot trade replayed feeds. Use resampledata."
         )
     if any(feed.buflen() > len(feed) for feed in feeds):
-        return PreloadedUniverse(strategy, feeds, names, settings)
+        return PreloadedUniverse(strategy, feeds, names, settings, open_ended)
     return LiveUniverse(feeds, names, settings, keep)
 
 
@@ -67,7 +72,12 @@ class UniverseBuffer(BarBuffer):
 
 class PreloadedUniverse(UniverseBuffer):
     def __init__(
-        self, strategy: bt.Strategy, feeds: Sequence[bt.AbstractDataBase], names: Sequence[str], settings: Settings
+        self,
+        strategy: bt.Strategy,
+        feeds: Sequence[bt.AbstractDataBase],
+        names: Sequence[str],
+        settings: Settings,
+        open_ended: bool,
     ) -> None:
         super().__init__(feeds, names, settings)
         times = self._loaded_times()
@@ -82,7 +92,7 @@ class PreloadedUniverse(UniverseBuffer):
                 rows = np.flatnonzero(present[:, asset])
                 self._due[rows] = np.maximum(self._due[rows], np.frombuffer(self.clocks[asset].array)[: len(own)])
         self._check(self._times, self._bars)
-        self._listing = listing_of(present)
+        self._listing = listing_of(present, open_ended)
         self._note_volumes((self._bars[:, VOLUME] > 0) & present)
 
     def advance(self) -> bool:

@@ -1,6 +1,7 @@
 """The user's data, read and aligned, in the forms that the other layers take."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,15 +11,21 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError, SettingsError
-from btdqn.feeds import align, as_market, bar_size
+from btdqn.feeds import align, as_market, bar_size, read_market, to_nanoseconds
 from btdqn.feeds.alignment import unite
+from btdqn.feeds.columns.reading import OwnColumns
+from btdqn.feeds.columns.series import is_download
 from btdqn.feeds.quality import reading_notes, universe_note
-from btdqn.rl_core.market.assets import match_assets, same_asset
-from btdqn.rl_core.market.prices import Prices, listing_of
+from btdqn.rl_core.market.assets import listed, match_assets, same_asset
+from btdqn.rl_core.market.prices import HALTED, LISTED, Prices, listing_of
 from btdqn.rl_core.trading.tasks.catalogue import TASKS, default_task
 from btdqn.settings import Settings
 
 Data = Union[pd.DataFrame, pd.Series, str, os.PathLike[str], Mapping[str, Any], Sequence[Any], "Market"]
+# The symbols of volatility indices and of Treasury yields at Cboe, Yahoo and FRED.
+GAUGES = re.compile(
+    r"[\^$.]?(v?vix(cls|\d+[dm])?|vx[nd](cls)?|vstoxx|[ft][vny]x|irx|dgs\d+(mo)?)([ _-]history)?", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +35,8 @@ class Market:
     notes: tuple[str, ...]  # what reading and aligning did that the user should know
     present: np.ndarray | None = None  # (bars, assets): in a universe, which bars are an asset's own
     eligible: str | None = None  # the column that says which of its assets may be bought
+    open_ended: bool = False  # more bars may come, so an asset whose bars have stopped is halted, not delisted
+    benchmark: pd.DataFrame | None = None  # on the same index: the bars of an asset that stands for buy-and-hold
 
     @classmethod
     def of(cls, data: Data, settings: Settings | None = None, assets: Sequence[str] | None = None) -> "Market":
@@ -36,6 +45,7 @@ class Market:
             return data
         settings, unused = settings or Settings(), []
         frames = {str(name): bars for name, bars in as_market(data, columns=settings.data_columns).items()}
+        _refuse_gauges(list(frames))
         if TASKS[settings.task or default_task(settings, len(frames))].universe:
             united, present = unite(frames)
             note = universe_note(frames, present, settings.eligible)
@@ -66,7 +76,38 @@ class Market:
 
     def __getitem__(self, rows: slice) -> Self:
         frames = {name: bars.iloc[rows] for name, bars in self.frames.items()}
-        return replace(self, frames=frames, present=None if self.present is None else self.present[rows])
+        present = None if self.present is None else self.present[rows]
+        return replace(
+            self,
+            frames=frames,
+            present=present,
+            benchmark=None if self.benchmark is None else self.benchmark.iloc[rows],
+        )
+
+    def against(self, benchmark: Any) -> Self:
+        """The same market, judged against one of its assets by name, or against any other source."""
+        if benchmark is None:
+            return self
+        own = [name for name in self.names if isinstance(benchmark, str) and same_asset(name, benchmark)]
+        if own and not os.path.exists(benchmark) and ":" not in benchmark:  # noqa: PTH110 (Path raises on long names)
+            rows = slice(None) if self.present is None else self.present[:, self.names.index(own[0])]
+            found = {own[0]: self.frames[own[0]][rows]}
+        else:
+            download = isinstance(benchmark, str) and is_download(benchmark)
+            size = pd.Timedelta(seconds=self.bar_seconds)
+            found = read_market(benchmark, interval=size) if download else as_market(benchmark)
+        if len(found) > 1:
+            raise DataError(f"The benchmark is one asset, not {listed(list(found))}.")
+        ((name, bars),) = found.items()
+        united, present = unite({f"the data ({self.names[0]})": self.frames[self.names[0]], name: bars})
+        listing = listing_of(present)[present[:, 0], 1]
+        bars = united[name][present[:, 0]].set_axis(self.index).assign(listed=(listing == LISTED) | (listing == HALTED))
+        bars.attrs["name"] = name
+        return replace(self, benchmark=bars)
+
+    def only(self, columns: Sequence[str]) -> Self:
+        """The same market, of whose columns the agent reads these."""
+        return self if tuple(columns) == self.columns else replace(self, columns=tuple(columns))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -88,6 +129,11 @@ class Market:
         """The dates and columns that the user vouched for on reading."""
         return frozenset(item for bars in self.frames.values() for item in bars.attrs.get("trust", ()))
 
+    @property
+    def added(self) -> tuple[str, ...]:
+        """The columns that were watched or computed."""
+        return next(iter(self.frames.values())).attrs.get("added", ())
+
     @cached_property
     def bar_seconds(self) -> float:
         return bar_size(self.index).total_seconds()
@@ -103,20 +149,61 @@ class Market:
         if self.present is None:
             return prices
         flags = np.column_stack([bars[self.eligible] > 0 for bars in self.frames.values()]) if self.eligible else None
-        return replace(prices, listing=listing_of(self.present), eligible=flags)
+        return replace(prices, listing=listing_of(self.present, self.open_ended), eligible=flags)
 
     @property
     def closes(self) -> pd.DataFrame:
         return pd.DataFrame(self.prices.close, index=self.index, columns=list(self.names))
 
+    def row_at(self, float_days: float) -> int:
+        """The row of a time of Backtrader's, which is rounded."""
+        return int(np.searchsorted(self.times, to_nanoseconds(float_days) - 10**6))
+
+    def stamp_of(self, time: Any) -> pd.Timestamp:
+        """A time in the bars' zone."""
+        stamp = pd.Timestamp(str(time))
+        return stamp.tz_localize(self.index.tz) if stamp.tz is None else stamp.tz_convert(self.index.tz)
+
     def row_of(self, time: Any, *, end: bool = False) -> int:
         """The first row at or after a time; for an `end`, the first after it. An end of "2021" includes all of 2021."""
         try:
-            stamp = pd.Timestamp(str(time))
-            bound = str(time) if stamp.tz is None and isinstance(time, str | int) else stamp
-            if isinstance(bound, pd.Timestamp):
-                zone = self.index.tz
-                bound = stamp.tz_localize(zone) if stamp.tz is None else stamp.tz_convert(zone)
+            spelled = isinstance(time, str | int) and pd.Timestamp(str(time)).tz is None
+            bound = str(time) if spelled else self.stamp_of(time)
             return int(self.index.get_slice_bound(bound, "right" if end else "left"))
         except (ValueError, TypeError, KeyError) as error:
             raise SettingsError(f"{time!r} is not a date. Write it like 2021-03-31.") from error
+
+
+def _refuse_gauges(names: Sequence[str]) -> None:
+    """Nobody can hold these, and as they return to their mean, an agent that did would make a fortune."""
+    if len(names) > 1 and (gauge := next(filter(GAUGES.fullmatch, names), None)):
+        raise DataError(
+            f"{gauge} is an index that cannot be bought, and every source is traded. Give it with --watch (watch=), "
+            "and the agent sees it beside each asset. If it is a security, give it another name."
+        )
+
+
+def with_own_columns(data: Data, options: dict[str, Any]) -> Data:
+    """For training. Takes `watch`, `delay` and functions out of `options`, and leaves the columns' names in it.
+
+    Columns that were added to the bars are inputs, unless `columns` chooses among them.
+    """
+    given = options.get("columns")
+    own = OwnColumns.of(given, options.pop("watch", None), options.pop("delay", None))
+    if own.computed or own.watched:
+        data = own.read(lambda names: as_market(data, columns=names), filter(None, [options.get("eligible")]))
+    frames = data.values() if isinstance(data, Mapping) else data if isinstance(data, list | tuple) else [data]
+    added = [bars.attrs.get("added", ()) for bars in frames if isinstance(bars, pd.DataFrame)]
+    if added and added[0]:
+        chooses = set(own.named) & set(added[0]) or (given is not None and not own.named and not own.computed)
+        inputs = [name for name in added[0] if name != options.get("eligible") and not chooses]
+        options["columns"] = (*own.named, *inputs)
+    return data
+
+
+def with_columns_of(data: Data, settings: Settings, columns: Any, watch: Any, delay: Any) -> Data:
+    """For an agent that has been trained: the data with the columns that it reads."""
+    own = OwnColumns.of(columns, watch, delay)
+    if own.computed or own.watched:
+        return own.read(lambda names: as_market(data, columns=names), settings.data_columns)
+    return data

@@ -30,6 +30,9 @@ class Result:
     facts: dict[str, Any]  # the part of the summary that does not follow from the above
     agents: dict[str, "Agent"] = field(default_factory=dict)  # whose training the report shows, by a name for the run
     agent: "Agent | None" = None  # the one to keep
+    schedule: dict[pd.Timestamp, "Agent"] = field(default_factory=dict)  # those that traded, by their first decision
+    why: Callable[[], pd.DataFrame] = pd.DataFrame  # entry_time, asset, q_values and reasons of the agent's entries
+    ranked: Callable[[], list[dict[str, Any]]] = list  # the rows of `inputs`
     later: Callable[[], dict[str, Any]] = dict  # more facts, which take another run to find
     review: Callable[["analyzers.Verdict"], "analyzers.Verdict"] = lambda verdict: verdict  # may overrule the test
 
@@ -79,7 +82,17 @@ class Result:
             # Stored by 0.1, whose statistics and trades.csv count each leg, before interest.
             return analyzers.round_trips(self.fills, self.closes)
         spread = list(self.bars) if TASKS[self.facts["task"]].spread else []
-        return analyzers.round_trips(self.fills, self.closes, interest=self.interest, spread=spread)
+        trades, why = analyzers.round_trips(self.fills, self.closes, interest=self.interest, spread=spread), self.why()
+        if why.columns.empty:
+            return trades
+        keys = ["entry_time", "asset"] if TASKS[self.facts["task"]].universe else ["entry_time"]
+        explained = trades[keys].merge(why, "left", on=keys)
+        return trades.assign(**{name: explained[name].fillna("") for name in ("q_values", "reasons")})
+
+    @cached_property
+    def inputs(self) -> pd.DataFrame:
+        """The agent's inputs, best first, by the share of the next return's variance that each `adds`."""
+        return pd.DataFrame(self.ranked(), columns=["name", "adds", "t", "own"]).astype({"t": float}).set_index("name")
 
     def figures(self) -> dict[str, float | None]:
         return analyzers.performance(
@@ -141,15 +154,16 @@ class Result:
     def _entry_costs(self) -> dict[str, float | None]:
         costs = self.facts["costs"]
         # A universe's benchmark trades again whenever the set changes.
-        entry = None if TASKS[self.facts["task"]].universe else costs["cash"] * costs["fee"] / (1 + costs["fee"])
+        restored = TASKS[self.facts["task"]].universe and "benchmark_asset" not in self.facts
+        entry = None if restored else costs["cash"] * costs["fee"] / (1 + costs["fee"])
         return {"fees": entry, "turnover": None, "interest": 0.0}
 
     def __repr__(self) -> str:
         facts, ends = self.facts, (self.equity, self.benchmark)
         gain, other = (curve.iloc[-1] / curve.iloc[0] - 1 for curve in ends)
         return (
-            f"<Result: {facts['task']} of {listed(facts['assets'])}, {facts['start']} to {facts['end']}, "
-            f"{facts['sample']}; {gain:+.1%} against buy-and-hold's {other:+.1%}>"
+            f"<Result: {facts.get('strategy') or facts['task']} of {listed(facts['assets'])}, "
+            f"{facts['start']} to {facts['end']}, {facts['sample']}; {gain:+.1%} against buy-and-hold's {other:+.1%}>"
         )
 
     def _repr_html_(self) -> str:
@@ -159,6 +173,7 @@ class Result:
         verdicts = [summary[key]["sentence"] for key in ("verdict", "verdict_against_cash") if summary[key]]
         costs = ", ".join(f"{name} {value:,g}" for name, value in summary["costs"].items() if value is not None)
         notes = [f"Costs: {costs}. Rates are fractions: 0.01 is 1%.", *summary["notes"]]
+        notes += summary.get("advice", ())
         notes += ["The market is made up."] * summary["made_up"]
         above = "".join(f"<p><b>{html.escape(line)}</b></p>" for line in (repr(self)[1:-1], *verdicts))
         below = "".join(f"<p>{html.escape(line)}</p>" for line in notes)

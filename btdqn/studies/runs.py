@@ -11,7 +11,8 @@ import pandas as pd
 
 from btdqn.analyzers.significance.verdict import Verdict
 from btdqn.errors import StorageError
-from btdqn.outputs import AGENT, RUN_FORMAT, SUMMARY, TABLES, check_saving, checksum
+from btdqn.escapes import as_csv
+from btdqn.outputs import AGENT, REASONS, RUN_FORMAT, SUMMARY, TABLES, check_saving, checksum
 from btdqn.storage import check_format, expanded, reading_together, replacing_together
 from btdqn.studies.result import Result
 
@@ -35,8 +36,9 @@ def store_run(
         with replacing_together(folder, last=SUMMARY) as stage:
             for name, table in tables.items():
                 table.to_parquet(stage / f"{name}.parquet")
-            _write_csv(curves.reset_index(), stage / "equity.csv")
-            _write_csv(result.trades, stage / "trades.csv")
+            result.why().to_parquet(stage / REASONS)
+            as_csv(curves.reset_index(), stage / "equity.csv")
+            as_csv(result.trades, stage / "trades.csv")
             kept = _stage_agent(result, folder, stage)
             summary["checksums"] = {file.name: checksum(file) for file in sorted(stage.iterdir())}
             for name, write in (more or {}).items():
@@ -61,12 +63,6 @@ def _stage_agent(result: Result, folder: Path, stage: Path) -> bool:
     return False
 
 
-def _write_csv(table: pd.DataFrame, path: Path) -> None:
-    # A spreadsheet would run a name that starts like a formula.
-    text = table.select_dtypes(["str", "object"]).replace(r"^(?=\s*[=+\-@]|[\t\r])", "'", regex=True)
-    table.assign(**text).to_csv(path, index=False)
-
-
 def load_run(folder: str | os.PathLike[str], *, agent: bool = True) -> Result:
     """The result that `btdqn run` or `btdqn backtest --out` wrote to a folder. Only its `agent` needs torch."""
     with reading_together(folder := expanded(folder)) as place:
@@ -84,7 +80,7 @@ def _read(folder: Path, place: Callable[[str], Path]) -> tuple[Result, bool]:
     try:
         summary = json.loads(place(SUMMARY).read_text(encoding="utf-8"))
         check_format(summary.pop("format", None), RUN_FORMAT, folder)
-        summary.pop("checksums", None)
+        why = pd.read_parquet(place(REASONS)) if REASONS in summary.pop("checksums", ()) else pd.DataFrame()
         curves, positions, fills, bars, episodes, epochs = (pd.read_parquet(place(f"{n}.parquet")) for n in TABLES)
         frames = {name: bars[name].set_axis(curves.index) for name in summary["assets"]}
         result = Result(curves["equity"], curves["benchmark"], positions, fills, frames, summary)
@@ -93,4 +89,5 @@ def _read(folder: Path, place: Callable[[str], Path]) -> tuple[Result, bool]:
     except (OSError, ValueError, KeyError, AttributeError, TypeError, RecursionError) as error:
         raise StorageError(f"The run in {folder} is damaged or incomplete: {error}") from error
     result.summary, result.episodes, result.epochs = summary, episodes, epochs
+    result.why, result.ranked = why.copy, summary.get("inputs", []).copy
     return result, has_agent

@@ -21,7 +21,7 @@ from btdqn.rl_core.trading.tasks.catalogue import task_of
 from btdqn.rl_core.training import BaseTraining, Interrupted, Training
 from btdqn.settings import Settings
 from btdqn.strategies.schedule import AgentLike, as_agent
-from btdqn.studies.market import Data, Market
+from btdqn.studies.market import Data, Market, with_own_columns
 
 # The settings that give the weights their shape and meaning.
 BUILT_IN = (
@@ -42,9 +42,11 @@ def train(
 ) -> Agent:
     """Train an agent on bars, `{name: bars}`, files or a synthetic market such as "synthetic:trend".
 
-    Any setting is a keyword, and overrides the `preset`. `resume` is an agent to go on from. `progress` is called
+    Any setting is a keyword, and overrides the `preset`. `columns` may hold functions and indicators, and `watch`
+    and `delay` are as in `read_bars`. `resume` is an agent to go on from. `progress` is called
     with the episodes done and their total. Ctrl-C raises `btdqn.Interrupted`, whose `agent` is what was learned.
     """
+    data = with_own_columns(data, settings)
     earlier = None if resume is None else as_agent(resume)
     chosen = (earlier.settings if earlier else Settings()).updated(preset, **settings)
     return train_with(synthetic_source(data) or Market.of(data, chosen), chosen, earlier, progress)
@@ -52,6 +54,7 @@ def train(
 
 def make_env(data: Data, *, preset: str | None = None, **settings: Any) -> BaseEnv:
     """The environment in which `train` would learn from the same arguments. Scalers are fitted on all of `data`."""
+    data = with_own_columns(data, settings)
     chosen = Settings().updated(preset, **settings)
     source = synthetic_source(data) or Market.of(data, chosen)
     chosen = with_network(chosen, *size_of(source, chosen))
@@ -79,6 +82,7 @@ def size_of(source: Market | Process, settings: Settings) -> tuple[int, int, flo
 def train_with(
     source: Market | Process, settings: Settings, earlier: Agent | None = None, progress: Progress | None = None
 ) -> Agent:
+    source = source.only(settings.columns) if isinstance(source, Market) else source
     assets, bars, seconds = size_of(source, settings)
     settings = with_network(_continuing(earlier, settings, assets) if earlier else settings, assets, bars, seconds)
     known, universe = earlier.landmarks if earlier else (), task_of(settings).universe

@@ -2,64 +2,26 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from btdqn.analyzers.samples import check_count
-from btdqn.errors import DataError, SettingsError
+from btdqn.errors import SettingsError
 from btdqn.progress import Stages
 from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.defaults import fewest_bars, with_network, with_task
+from btdqn.rl_core.defaults import with_network, with_task
 from btdqn.settings import Settings
-from btdqn.studies import findings
-from btdqn.studies.backtesting import check_counts, judge, prepare
-from btdqn.studies.engines import Costs, Record, Schedule, through_backtrader
-from btdqn.studies.market import Data, Market
+from btdqn.studies.backtesting import add_baselines, prepare
+from btdqn.studies.costs import Costs
+from btdqn.studies.diagnostics import findings
+from btdqn.studies.diagnostics.judging import judge
+from btdqn.studies.diagnostics.robustness import robustness_checks
+from btdqn.studies.engines import Record, Schedule, benchmark_of, check_columns, through_backtrader
+from btdqn.studies.market import Data, Market, with_own_columns
+from btdqn.studies.own_strategies import baselines_of
 from btdqn.studies.result import Result
-from btdqn.studies.robustness import robustness_checks
+from btdqn.studies.terms import FOLDING_OPTIONS, FOLDS, Folding, Terms, check_counts
 from btdqn.studies.training import synthetic_source, train_with
 from btdqn.studies.workers import Workers
-
-FEWEST_TEST_BARS = 100  # in a fold, before folds are merged
-
-
-@dataclass(frozen=True, kw_only=True)
-class Folding:
-    """How the bars are split."""
-
-    folds: int = 5
-    test_share: float | None = None  # of the bars; by default a half, or 0.3 for a single split
-    rolling: bool = False  # train on as many bars as the first fold did, not on all so far
-    gap: int = 0  # bars left out between training and test
-    continuing: bool = False  # each fold's agent goes on from the last one's
-
-    def __post_init__(self) -> None:
-        check_counts(folds=self.folds)
-        check_count("gap", self.gap, 0)
-        if self.test_share is not None and not (isinstance(self.test_share, float) and 0 < self.test_share < 1):
-            raise SettingsError(f"test_share must be between 0 and 1, not {self.test_share!r}.")
-
-    def spans(self, market: Market, settings: Settings) -> list[tuple[slice, int]]:
-        """For each fold, its training rows and the row of its first decision."""
-        bars = len(market)
-        first = bars - round(bars * (self.test_share or (0.5 if self.folds > 1 else 0.3)))
-        needed = 2 if bars < 2 else fewest_bars(with_network(settings, len(market.names), first, market.bar_seconds))
-        if self.test_share is None and needed + self.gap <= 0.8 * bars:
-            first = max(first, needed + self.gap + 5)
-        if first - self.gap < needed or bars - first < 2:
-            raise DataError(
-                f"Too few bars: of {bars}, {max(0, first - self.gap)} come before the test, and training needs "
-                f"{needed}. Give a longer history."
-            )
-        count = max(1, min(self.folds, (bars - first) // FEWEST_TEST_BARS))
-        starts = np.linspace(first, bars, count + 1)[:-1].round().astype(int).tolist()
-        return [(slice(start - first if self.rolling else 0, start - self.gap), start) for start in starts]
-
-
-FOLDING_OPTIONS = {field.name for field in fields(Folding)}
 
 
 def walk_forward(
@@ -70,21 +32,28 @@ def walk_forward(
     trials: int = 1,
     thorough: bool = False,
     keep: bool = False,
+    benchmark: Any = None,
+    baselines: Any = (),
     workers: Workers | Executor | int | None = None,
     progress: Stages | None = None,
     **options: Any,
 ) -> Result:
     """Judge a way of training: each fold's agent trades only bars that come after all it has seen.
 
-    Keywords are any setting, and `folds`, `test_share`, `rolling`, `gap` and `continuing`. `seeds` repeats it all:
-    the verdict is on all of them together, and the figures stay those of `seed`. `trials` is the number of settings
-    that were tried before these. `thorough` adds baselines, other fees and a bar of delay. `keep` also trains
-    `result.agent` on all the bars.
+    Keywords are those of `train`, and the fields of `Folding`. `seeds` repeats it all: the verdict is on all of them
+    together, and the figures stay those of `seed`. `trials` is the number of settings that were tried before these.
+    `thorough`, `benchmark` and `baselines` are as in `backtest`. `keep` also trains `result.agent` on all the bars.
     """
+    data, others = with_own_columns(data, options), baselines_of(baselines)
     folding, settings = split_options(preset, options)
     check_counts(seeds=seeds, trials=trials)
-    market, pool = Market.of(data, settings), Workers.of(workers)
+    market, pool = Market.of(data, settings).against(benchmark), Workers.of(workers)
     spans, shared = folding.spans(market, settings), pool.share(market)
+    costs = Costs.of(settings, market.prices, spans[0][1])
+    if benchmark is not None:
+        benchmark_of(market, spans[0][1], costs, None)  # refuses one that is too short before the training
+    if folding.retrain:  # the first agent's settings hold for all, as in a paper run
+        settings = with_network(settings, len(market.names), len(market[spans[0][0]]), market.bar_seconds)
     runs = [settings.updated(seed=settings.seed + offset) for offset in range(seeds)]
 
     rows = [train for train, _ in spans]
@@ -100,25 +69,26 @@ def walk_forward(
         for n in range(seeds)
     ]
 
-    costs = Costs.of(settings, market.prices, spans[0][1])
+    for schedule in schedules:
+        check_columns(market, schedule)
     backtests = [partial(through_backtrader, shared, schedule, costs) for schedule in schedules]
     records = pool.run(backtests, progress and partial(progress, "Backtesting"))
-    notes = [f"There are too few bars for {folding.folds} folds, so it used {len(spans)}."] * (
-        len(spans) < folding.folds
-    )
+    asked = len(spans) if folding.retrain else folding.folds or FOLDS
+    notes = [f"There are too few bars for {asked} folds, so it used {len(spans)}."] * (len(spans) < asked)
     notes += findings.spread_notes(settings, costs)
     if kept:
         whose = "the folds' agents" if len(spans) > 1 else "an agent trained on the early bars"
         notes.append(
             f"The figures describe {whose}, not the saved agent, which learned from all the bars; {kept.stance}."
         )
-    facts = {"trials": trials, "notes": notes, "preset": preset, "folding": vars(folding) | {"folds": len(spans)}}
-    result = judge(market, schedules[0], costs, records[0], facts, records[1:])
+    facts = {"trials": trials, "notes": notes, "preset": preset, "folding": folding.as_dict() | {"folds": len(spans)}}
+    result = judge(market, schedules[0], records[0], facts, records[1:])
     result.agent = kept
     if seeds > 1:
         _add_seeds(result, schedules, records)
     if thorough:
-        result.facts |= robustness_checks(market, schedules[0], costs, result, pool)
+        result.facts |= robustness_checks(market, schedules[0], result, costs, pool)
+    add_baselines(result, market, costs, others)
     return result
 
 
@@ -135,23 +105,29 @@ def run(data: Data, *, train_on: "Data | None" = None, **options: Any) -> Result
         return walk_forward(data, thorough=True, keep=True, **options)
     preset, seeds, trials = options.pop("preset", None), options.pop("seeds", 1), options.pop("trials", 1)
     pool, progress = Workers.of(options.pop("workers", None)), options.pop("progress", None)
+    others, own = (
+        baselines_of(options.pop("baselines", ())),
+        {key: options.get(key) for key in ("columns", "watch", "delay")},
+    )
+    terms = Terms.of({"trials": trials, "benchmark": options.pop("benchmark", None), **own})
+    training_data = with_own_columns(data if train_on is None else train_on, options)
     settings = Settings().updated(preset, **options)
-    check_counts(seeds=seeds, trials=trials)
-    training_data = data if train_on is None else train_on
+    check_counts(seeds=seeds)
     source = synthetic_source(training_data) or Market.of(training_data, settings)
     settings = with_task(settings, len(source.names))
-    market = Market.of(data, settings, source.names)
+    market = terms.market(data, settings, source.names)
     shared = pool.share(source)
     jobs = [partial(train_with, shared, settings.updated(seed=settings.seed + offset)) for offset in range(seeds)]
     agents = pool.run(jobs, progress and partial(progress, "Training"))
-    _, schedules, costs, facts = zip(*(prepare(agent, market) for agent in agents), strict=True)
+    _, schedules, costs, facts = zip(*(prepare(agent, market, Terms(trials=trials)) for agent in agents), strict=True)
     shared = pool.share(market)
     records = pool.run([partial(through_backtrader, shared, schedule, costs[0]) for schedule in schedules])
-    result = judge(market, schedules[0], costs[0], records[0], facts[0] | {"trials": trials}, records[1:])
+    result = judge(market, schedules[0], records[0], facts[0], records[1:])
     result.agent, result.facts["preset"] = agents[0], preset
     if seeds > 1:
         _add_seeds(result, schedules, records)
-    result.facts |= robustness_checks(market, schedules[0], costs[0], result, pool)
+    result.facts |= robustness_checks(market, schedules[0], result, costs[0], pool)
+    add_baselines(result, market, costs[0], others)
     return result
 
 
@@ -175,7 +151,7 @@ def split_options(
 def _add_seeds(result: Result, schedules: Sequence[Schedule], records: Sequence[Record]) -> None:
     result.facts["seeds"] = [
         {"seed": schedule[0][1].settings.seed, "folds_held": sum(agent.holds for _, agent in schedule), **own}
-        for schedule, own in zip(schedules, map(findings.figures, records), strict=True)
+        for schedule, own in zip(schedules, map(Record.figures, records), strict=True)
     ]
     last = {f"seed {schedule[-1][1].settings.seed}": schedule[-1][1] for schedule in schedules}
     result.agents = last if len(schedules[0]) == 1 else result.agents | dict(list(last.items())[1:])

@@ -131,7 +131,7 @@ def test_it_warns_once_of_a_commission_or_bar_size_that_does_not_suit(agent, dat
     hourly = {"A": later["A"].set_axis(pd.date_range("2020", periods=200, freq="h"))}
     for cerebro in (bt.Cerebro(), bt.Cerebro(preload=False)):
         assert ["bar size is 1h" in text for text in warnings_of(hourly, agent=agent, cerebro=cerebro)] == [True]
-    assert ["needs 20 bars" in text for text in warnings_of({"A": later["A"][:15]}, agent=agent)] == [True]
+    assert ["needs 21 bars" in text for text in warnings_of({"A": later["A"][:15]}, agent=agent)] == [True]
 
 
 def test_a_dearer_broker_does_not_refuse_every_order(data):

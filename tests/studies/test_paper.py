@@ -150,7 +150,7 @@ def test_with_too_little_history_it_warms_up_on_live_bars(agent, clock, serve, t
     with pytest.raises(btdqn.DataError, match="warm up"), pytest.warns(btdqn.BtdqnWarning, match="never decided"):
         paper(agent, SOURCE, tmp_path, until=TIMES[601])
     result = paper(agent, SOURCE, tmp_path, until=TIMES[640])
-    assert_as_backtest(result, agent, {"BTC/USDT": BARS.iloc[590:]}, 640, first=590 + agent.warm_up())
+    assert_as_backtest(result, agent, {"BTC/USDT": BARS.iloc[590:]}, 640, first=589 + agent.warm_up())
     assert "too little history" in caplog.text
 
 

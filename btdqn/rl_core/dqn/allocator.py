@@ -26,27 +26,26 @@ class Allocator:
     slopes: list[float] | None = None  # of a linear rule that stands in for the network
 
     @torch.inference_mode()
-    def advantages(self, inputs: CrossSection, bars: slice, out_of_fold: np.ndarray | None = None) -> np.ndarray:
-        """(rows of these bars,): the value of holding an asset less that of not holding it, in units.
+    def advantages(self, rows: np.ndarray, votes: np.ndarray | None = None) -> np.ndarray:
+        """For each row of inputs, the value of holding the asset less that of not holding it, in units.
 
-        `out_of_fold` (bars, members) says whose values count on each bar; by default everyone's.
+        `votes` (rows, members) says whose values count; by default everyone's.
         """
-        network, rows = self.network, inputs.rows[inputs.starts[bars.start] : inputs.starts[bars.stop]]
         if self.slopes:
             return rows[:, -1] @ self.slopes
-        found = np.empty((network.members, len(rows)))
+        network, found = self.network, np.empty((self.network.members, len(rows)))
         for start in range(0, len(rows), network.block):
             block = network.tensor(rows[start : start + network.block].transpose(1, 2, 0)[None])
             values = network.values(block, block.new_ones(1, block.shape[3])).numpy(force=True)
             found[:, start : start + network.block] = values[:, 1] - values[:, 0]
-        if out_of_fold is None:
-            return found.mean(axis=0)
-        return np.average(found, axis=0, weights=out_of_fold.repeat(np.diff(inputs.starts)[bars], axis=0).T)
+        return found.mean(axis=0) if votes is None else np.average(found, axis=0, weights=votes.T)
 
     def values(self, inputs: CrossSection, rows: np.ndarray, out_of_fold: np.ndarray | None = None) -> np.ndarray:
-        """The signals of a run of bars."""
+        """The signals of a run of bars. `out_of_fold` (bars, members) says whose values count on each."""
         bars = slice(rows[0], rows[-1] + 1)
-        return signals(inputs, bars, self.belief * self.advantages(inputs, bars, out_of_fold))
+        votes = None if out_of_fold is None else out_of_fold.repeat(np.diff(inputs.starts)[bars], axis=0)
+        own = inputs.rows[inputs.starts[bars.start] : inputs.starts[bars.stop]]
+        return signals(inputs, bars, self.belief * self.advantages(own, votes))
 
     def rollout(
         self,

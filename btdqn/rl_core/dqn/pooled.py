@@ -10,7 +10,7 @@ import torch
 from btdqn.rl_core.dqn.learner import Batch
 from btdqn.rl_core.dqn.network import Network, State
 from btdqn.rl_core.market.cross_section import CrossSection, against_others
-from btdqn.rl_core.market.prices import CLOSE, OPEN
+from btdqn.rl_core.market.prices import CLOSE, OPEN, Prices
 
 CLIP = 5.0  # standard deviations of a return
 PRIOR_ASSETS = 10  # the window's deviation counts as that many assets in a bar's, which a few assets cannot show
@@ -18,23 +18,29 @@ PRIOR_ASSETS = 10  # the window's deviation counts as that many assets in a bar'
 SWITCHING_COST = 0.5
 
 
+def next_returns(prices: Prices, inputs: CrossSection, price_limit: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """From the open that fills a decision to the next, against the others, in standard deviations; and where known.
+
+    Both are (bars, assets) of the `inputs`. The `prices` begin with the first of those bars.
+    """
+    scored, opens, bars = inputs.scored, prices.bars[:, OPEN], max(len(prices) - 2, 0)
+    known, returns = np.zeros(scored.shape, bool), np.zeros(scored.shape)
+    gaps = np.abs(opens[1:-1] / prices.bars[:-2, CLOSE] - 1)
+    known[:bars] = scored[:bars] & prices.tradable[1:-1] & (gaps < (price_limit or np.inf))
+    returns[:bars] = opens[2:] / opens[1:-1] - 1
+    returns = against_others(returns, known) * known
+    variance = (returns**2).sum(axis=1, keepdims=True) + PRIOR_ASSETS * inputs.unit**2
+    returns /= np.sqrt(variance / (known.sum(axis=1, keepdims=True) + PRIOR_ASSETS))
+    return returns.clip(-CLIP, CLIP), known
+
+
 class PooledReplay:
     """Every step of the training bars. Orders do not move prices, so none has to be explored first."""
 
     def __init__(self, inputs: CrossSection, mask: np.ndarray, price_limit: float | None) -> None:
         """`mask` (bars, members) says who may learn from a bar."""
-        prices, scored, first = inputs.prices, inputs.scored, inputs.first
-        opens, known = prices.bars[first:, OPEN], np.zeros(scored.shape, bool)
-        gaps = np.abs(opens[1:-1] / prices.bars[first:-2, CLOSE] - 1)
-        known[:-2] = scored[:-2] & prices.tradable[first + 1 : -1] & (gaps < (price_limit or np.inf))
-        returns = np.zeros(scored.shape)
-        returns[:-2] = opens[2:] / opens[1:-1] - 1
-        returns = against_others(returns, known) * known
-        variance = (returns**2).sum(axis=1, keepdims=True) + PRIOR_ASSETS * inputs.unit**2
-        returns /= np.sqrt(variance / (known.sum(axis=1, keepdims=True) + PRIOR_ASSETS))
-        # (bars, assets): from the open that fills a decision to the next, against the others, in standard deviations
-        self.returns = returns.clip(-CLIP, CLIP)
-
+        scored, first = inputs.scored, inputs.first
+        self.returns, known = next_returns(inputs.prices[first:], inputs, price_limit)
         numbers = np.full((len(scored) + 1, scored.shape[1]), -1)
         numbers[:-1][scored] = np.arange(len(inputs.rows))
         self.inputs, self.rewards, self.following = inputs, self.returns[scored], numbers[1:][scored]

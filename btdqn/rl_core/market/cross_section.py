@@ -3,8 +3,8 @@
 import numpy as np
 
 from btdqn.rl_core.market import features
-from btdqn.rl_core.market.features import View, bounded, chosen
-from btdqn.rl_core.market.inputs import Inputs, warm_up
+from btdqn.rl_core.market.features import View, bounded
+from btdqn.rl_core.market.inputs import Inputs, input_names, lookback
 from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.prices import FIELDS, UNLISTED, Prices
 from btdqn.settings import Settings
@@ -14,9 +14,12 @@ MARKET = ("trend, half-life 1", "trend, half-life 4", "trend, half-life 16", "vo
 
 
 def channel_names(settings: Settings) -> list[str]:
-    own = [f"{name}{channel}" for name, feature in chosen(settings).items() for channel in feature.channels]
     standing = ["volatility", *(f"column {name}" for name in settings.columns)]
-    return [*own, *(f"standing in {name}" for name in standing), *(f"market's {name}" for name in MARKET)]
+    return [
+        *input_names(settings),
+        *(f"standing in {name}" for name in standing),
+        *(f"market's {name}" for name in MARKET),
+    ]
 
 
 def against_others(values: np.ndarray, among: np.ndarray) -> np.ndarray:
@@ -36,7 +39,7 @@ class CrossSection:
     """Row 0 of each array by bar is the first bar after the warm-up."""
 
     def __init__(self, prices: Prices, settings: Settings, fit: Preprocessing, dtype: type = np.float64) -> None:
-        self.prices, self.settings, self.first = prices, settings, warm_up(settings)
+        self.prices, self.settings, self.first = prices, settings, lookback(settings)
         back, window = self.first, int(settings.window or 1)
         # (bars, assets): the members with a whole window behind them. Of the others the network has no opinion.
         self.scored = prices.members[back:] & (prices.status[:-back] != UNLISTED)

@@ -1,14 +1,16 @@
 """Causal features. Each is a function of the last `window` + 1 bars alone, so a batch and a live feed agree."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from btdqn.errors import SettingsError
 from btdqn.rl_core.jit import jit
 from btdqn.rl_core.market.prices import CLOSE, DAY, FIELDS, HIGH, LOW, VOLUME, Prices
-from btdqn.settings import Settings
+from btdqn.settings import Settings, suggestion
 
 HALF_LIVES = (1, 2, 4, 8, 16, 32)  # bars
 CLIP = 4.0  # standard deviations: one crash must not decide the fit
@@ -89,37 +91,38 @@ def calendar(view: View) -> np.ndarray:
     return np.repeat(np.concatenate([np.sin(angles), np.cos(angles)], axis=2), view.returns.shape[1], axis=1)
 
 
-def rsi(view: View) -> np.ndarray:
-    """Wilder's 14-bar RSI, as (RSI - 50) / 12.5."""
-    changes = np.diff(view.prices.close, axis=0)
-    return 4 * view.average(changes, 13 / 14) / (view.average(np.abs(changes), 13 / 14) + 1e-300)
+def rsi(view: View, period: int = 14) -> np.ndarray:
+    """Wilder's RSI, as (RSI - 50) / 12.5."""
+    changes, keep = np.diff(view.prices.close, axis=0), (period - 1) / period
+    return 4 * view.average(changes, keep) / (view.average(np.abs(changes), keep) + 1e-300)
 
 
-def macd(view: View) -> np.ndarray:
-    """MACD(12, 26) of the log price and its histogram against the 9-bar signal line, in units of volatility."""
-    return bounded(convolve(np.ascontiguousarray(view.traded[1:]), _macd_kernels(view.window)) / view.volatility)
+def macd(view: View, fast: int = 12, slow: int = 26, signal: int = 9) -> np.ndarray:
+    """MACD of the log price and its histogram against the signal line, in units of volatility."""
+    kernels = _macd_kernels(view.window, fast, slow, signal)
+    return bounded(convolve(np.ascontiguousarray(view.traded[1:]), kernels) / view.volatility)
 
 
 @cache
-def _macd_kernels(window: int) -> np.ndarray:
-    fast, slow, signal = fading(window, span(12), span(26), span(9))
+def _macd_kernels(window: int, *periods: int) -> np.ndarray:
+    fast, slow, signal = fading(window, *map(span, periods))
     line = fast - slow
     smoothed = np.convolve(line, signal)[-window:]
     smoothed[0] -= smoothed.sum()  # what the window cuts off, so that the price level cancels
     return np.array([line, 3 * (line - smoothed)])
 
 
-def atr(view: View) -> np.ndarray:
-    """Wilder's 14-bar average true range, as a log ratio to the window's mean true range."""
+def atr(view: View, period: int = 14) -> np.ndarray:
+    """Wilder's average true range, as a log ratio to the window's mean true range."""
     before = view.bars[:-1, CLOSE]
     ranges = np.maximum(view.bars[1:, HIGH], before) - np.minimum(view.bars[1:, LOW], before)
-    means = view.average(ranges, 13 / 14, 1.0) + 1e-300
+    means = view.average(ranges, (period - 1) / period, 1.0) + 1e-300
     return bounded(3 * np.log(means[..., :1] / means[..., 1:]))
 
 
-def bollinger(view: View) -> np.ndarray:
-    """The close's distance from its 20-bar mean, in standard deviations: the bands are at -2 and 2."""
-    close, width = view.prices.close, min(20, view.window)
+def bollinger(view: View, period: int = 20) -> np.ndarray:
+    """The close's distance from its mean, in standard deviations: the bands are at -2 and 2."""
+    close, width = view.prices.close, min(period, view.window)
     gaps = [close[view.window - lag : len(close) - lag] / close[view.window :] - 1 for lag in range(width)]
     mean = sum(gaps) / width
     return np.asarray(-mean / np.sqrt(sum((gap - mean) ** 2 for gap in gaps) / width + CALM**2))[..., None]
@@ -203,10 +206,11 @@ def column(index: int) -> Callable[[View], np.ndarray]:
 
 
 class Feature(NamedTuple):
-    compute: Callable[[View], np.ndarray]  # (bars - window, assets, channels)
+    compute: Callable[..., np.ndarray]  # (bars - window, assets, channels)
     channels: tuple[str, ...] = ("",)  # what tells its channels apart
     raw: bool = False  # in the market's own units, so it goes through the scaler; needs no window
     of_spread: bool = False  # for a pair, of the spread rather than of each leg
+    periods: tuple[int, ...] = ()  # the defaults of those that may follow its name, as in rsi(7)
 
 
 SPANS = ("", " of 5 bars", " of 20 bars")
@@ -217,10 +221,10 @@ FEATURES = {
     "calendar": Feature(
         calendar, (", sine of day", ", sine of week", ", cosine of day", ", cosine of week"), of_spread=True
     ),
-    "rsi": Feature(rsi),
-    "macd": Feature(macd, (" line", " histogram"), of_spread=True),
-    "atr": Feature(atr),
-    "bollinger": Feature(bollinger),
+    "rsi": Feature(rsi, periods=(14,)),
+    "macd": Feature(macd, (" line", " histogram"), of_spread=True, periods=(12, 26, 9)),
+    "atr": Feature(atr, periods=(14,)),
+    "bollinger": Feature(bollinger, periods=(20,)),
     "returns": Feature(returns, (", latest", ", a bar before", ", two bars before"), of_spread=True),
     "candle": Feature(
         candle, tuple(f", {part}{bars}" for part in ("gap", "upper wick", "lower wick", "range") for bars in SPANS)
@@ -237,8 +241,35 @@ FEATURES = {
 } | {name: Feature(column(index), raw=True) for index, name in enumerate(FIELDS)}
 
 
+def parse_feature(text: str) -> tuple[str, tuple[int, ...]]:
+    """A feature's name, and the periods that follow it, as in rsi(7), rsi7 or macd(5, 35, 5)."""
+    name = re.split(r"[^a-z]", text := text.lower(), maxsplit=1)[0]
+    periods = tuple(map(int, re.findall(r"\d{1,9}", text)))
+    if name not in FEATURES or not re.fullmatch(r"[a-z]+([\s(:,_-]*\d++)*\s*\)?", text):
+        raise SettingsError(
+            f"There is no feature {text!r}.{suggestion(name, [*FEATURES, 'ohlcv'])} "
+            "A column of your own goes in the setting columns."
+        )
+    usual = FEATURES[name].periods
+    if periods and (len(periods) != len(usual) or min(periods) < 2 or periods[0] >= (*periods, np.inf)[1]):
+        takes = f"periods of 2 bars or more, as in {feature_name(name, usual)}" if usual else "no period"
+        raise SettingsError(f"The feature {name} takes {takes}, not {text!r}.")
+    return name, periods
+
+
+def feature_name(name: str, periods: tuple[int, ...]) -> str:
+    return f"{name}({','.join(map(str, periods))})" if periods else name
+
+
+@cache
+def feature_named(text: str) -> Feature:
+    name, periods = parse_feature(text)
+    feature = FEATURES[name]
+    return feature._replace(compute=lambda view: feature.compute(view, *periods)) if periods else feature
+
+
 def chosen(settings: Settings) -> dict[str, Feature]:
-    features = {name: FEATURES[name] for name in settings.features or ()}
+    features = {name: feature_named(name) for name in settings.features or ()}
     for index, name in enumerate(settings.columns, len(FIELDS)):
         features[f"column {name}"] = Feature(column(index), raw=True)
     return features

@@ -1,5 +1,7 @@
 """From prices to a network's inputs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -9,9 +11,19 @@ from btdqn.rl_core.market.prices import Prices
 from btdqn.settings import Settings
 
 
-def warm_up(settings: Settings) -> int:
+def lookback(settings: Settings) -> int:
     """Bars that must come before the first decision."""
     return int(settings.window or 1) + int(settings.history or 1) - 1
+
+
+def input_names(settings: Settings, legs: Sequence[str] = ()) -> list[str]:
+    """Of each channel. All that comes from one of the user's columns has that column's name, after "column"."""
+    return [
+        name if name.startswith("column ") else f"{name}{channel}{leg}"
+        for name, feature in chosen(settings).items()
+        for leg in ([f" of {leg}" for leg in legs] if legs and not feature.of_spread else [""])
+        for channel in feature.channels
+    ]
 
 
 class Inputs:
@@ -19,7 +31,7 @@ class Inputs:
 
     def __init__(self, prices: Prices, settings: Settings, fit: Preprocessing, spread: bool) -> None:
         view = View(prices, int(settings.window or 1), fit.hedge if spread else None)
-        self.history, self.first = int(settings.history or 1), warm_up(settings)  # the market's row of our row 0
+        self.history, self.first = int(settings.history or 1), lookback(settings)  # the market's row of our row 0
         self.volatility = view.volatility[self.history - 1 :, :, 0]  # (bars - first, groups)
         self.mean_volatility = self.volatility.mean(axis=1) if self.volatility.shape[1] > 1 else self.volatility[:, 0]
         parts: list[np.ndarray] = []

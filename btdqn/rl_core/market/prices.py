@@ -84,9 +84,9 @@ class Prices:
         return float(365.25 * DAY * (len(self) - 1) / (self.times[-1] - self.times[0]))
 
 
-def listing_of(present: np.ndarray) -> np.ndarray:
-    """From which assets have which bars."""
-    begun, to_come = np.logical_or.accumulate(present), np.logical_or.accumulate(present[::-1])[::-1]
+def listing_of(present: np.ndarray, open_ended: bool = False) -> np.ndarray:
+    """From which assets have which bars. While more may come, one whose bars have stopped is only halted."""
+    begun, to_come = np.logical_or.accumulate(present), np.logical_or.accumulate(present[::-1])[::-1] | open_ended
     return np.select([present, ~begun, to_come], np.array([LISTED, UNLISTED, HALTED], np.int8), np.int8(DELISTED))
 
 

@@ -1,26 +1,26 @@
-"""A paper run's record: a line of JSON with its terms, then one for each bar as the exchange gave it."""
+"""A paper run's record: a line of JSON with its terms, then one for each bar as its source gave it."""
 
 import json
+import mmap
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from btdqn.errors import StorageError
-from btdqn.feeds.live import Bar, Row
 from btdqn.outputs import JOURNAL
 from btdqn.rl_core.market.assets import MOST_LISTED
-from btdqn.storage import check_format
+from btdqn.rl_core.market.prices import FIELDS, VOLUME
+from btdqn.storage import check_format, replacing
 
-FORMAT = 2  # under 1, slippage was capped at the bar's range, and bars without volume filled orders
+FORMAT = 3  # before it, a line listed the bars in the order of the sources, and had no account to go on from
 
 
 @dataclass(frozen=True)
-class Decision:
+class PaperDecision:
     """What the agent did at the close of a bar."""
 
     time: str  # at which the bar opened
@@ -31,6 +31,8 @@ class Decision:
     refused: int  # orders that the broker has refused so far
     q_values: dict[str, float | None]
     late: bool  # made so long after the close that the next open was no longer to be had
+    reasons: dict[str, Any] = field(default_factory=dict)  # as `DQNStrategy.reasons`; of a universe, for its orders
+    agent: str | None = None  # its file in the folder
 
     def line(self, as_json: bool = False) -> str:
         if as_json:
@@ -46,7 +48,7 @@ class Decision:
             f"holds {', '.join(_few(held, 'assets')) or 'cash'}",
             f"next open: {', '.join(_few(orders, 'orders'))}" if orders else "no order",
         ]
-        when = f"{pd.Timestamp(self.time):%Y-%m-%d %H:%M:%S} UTC"
+        when = f"{pd.Timestamp(self.time):%Y-%m-%d %H:%M:%S %Z}".strip()
         return f"{when}  equity {self.equity:,.2f}  {'; '.join(parts)}{'  (late)' * self.late}"
 
 
@@ -55,10 +57,57 @@ def _few(items: list[str], what: str) -> list[str]:
 
 
 @dataclass(frozen=True)
+class Account:
+    """What the broker and the agent know after a decision, beside the positions."""
+
+    cash: float
+    state: list[float]  # the agent's: its holding, whether an order was refused, the peak, and the bars since a halt
+    entries: dict[str, list[float]]  # each position's mean price of entry and signed age
+
+
+@dataclass(frozen=True)
 class Entry:
     time: int  # Unix milliseconds
-    bars: Sequence[Bar]  # open, high, low, close and volume of each asset; in a universe, None where it has no bar
-    decision: Decision | None  # None while warming up
+    bars: dict[str, list[Any]]  # of each asset that has one: open, high, low, close, volume and the user's columns
+    decision: PaperDecision | None = None  # None while warming up
+    account: Account | None = None
+    halted: dict[str, float] = field(default_factory=dict)  # the last close of each asset whose bars have paused
+    adjusted: dict[str, float] = field(default_factory=dict)  # factors by which the source has changed earlier prices
+
+    @property
+    def closes(self) -> dict[str, float]:
+        return self.halted | {name: bar[VOLUME - 1] for name, bar in self.bars.items()}
+
+    def rescaled(self, factors: Mapping[str, float]) -> "Entry":
+        """After a split or a dividend: prices are so many times what they were, and units so many times fewer."""
+        if not factors:
+            return self
+
+        def times(name: str) -> float:
+            return factors.get(name, 1.0)
+
+        def traded(order: dict[str, Any]) -> dict[str, Any]:
+            price = {"price": order["price"] * times(order["asset"])} if "price" in order else {}
+            return order | {"size": order["size"] / times(order["asset"])} | price
+
+        bars = {name: [p * times(name) for p in bar[:VOLUME]] + bar[VOLUME:] for name, bar in self.bars.items()}
+        entry = replace(self, bars=bars, halted={name: close * times(name) for name, close in self.halted.items()})
+        if not (self.decision and self.account):
+            return entry
+        positions = {name: units / times(name) for name, units in self.decision.positions.items()}
+        fills, orders = list(map(traded, self.decision.fills)), list(map(traded, self.decision.orders))
+        entries = {name: [price * times(name), age] for name, (price, age) in self.account.entries.items()}
+        decision = replace(self.decision, positions=positions, fills=fills, orders=orders)
+        return replace(entry, decision=decision, account=replace(self.account, entries=entries))
+
+
+def in_latest_prices(entries: list[Entry]) -> list[Entry]:
+    """Each entry rescaled by the adjustments that came after it."""
+    factors, rescaled = dict[str, float](), []
+    for entry in reversed(entries):
+        rescaled.append(entry.rescaled(factors))
+        factors = factors | {name: factor * factors.get(name, 1.0) for name, factor in entry.adjusted.items()}
+    return rescaled[::-1]
 
 
 class Journal:
@@ -68,64 +117,79 @@ class Journal:
         self.path = folder / JOURNAL
 
     def terms(self) -> dict[str, Any] | None:
-        for terms in self._lines():
+        for line in self._whole_lines():
+            try:
+                terms = dict(json.loads(line))
+            except (ValueError, TypeError) as error:
+                raise self.damaged("Line 1") from error
             check_format(terms.get("format"), FORMAT, self.path)
             return terms
         return None
 
-    def begin(self, terms: dict[str, Any]) -> None:
-        self._append(terms)
+    def entries(self, terms: Mapping[str, Any]) -> list[Entry]:
+        next(lines := self._whole_lines(), None)
+        return in_latest_prices(self._parsed(((f"Line {n}", line) for n, line in enumerate(lines, 2)), terms))
 
-    def entries(self) -> Iterator[Entry]:
-        lines, last = self._lines(), -1
-        terms = next(lines, {})
-        assets, universe = len(terms.get("sources", ())), terms.get("universe")
-        for number, line in enumerate(lines, 2):
+    def latest(self, count: int, terms: Mapping[str, Any]) -> list[Entry]:
+        """The last entries, found without reading the others."""
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            lines, end = list[tuple[str, bytes]](), content.rfind(b"\n")
+            while len(lines) < count and (start := content.rfind(b"\n", 0, end)) >= 0:
+                lines.append((f"Line {len(lines) + 1} from the end", content[start + 1 : end]))
+                end = start
+        return self._parsed(reversed(lines), terms)
+
+    def _parsed(self, lines: Iterable[tuple[str, bytes]], terms: Mapping[str, Any]) -> list[Entry]:
+        entries, width = list[Entry](), len(FIELDS) + len(terms["columns"])
+        for place, text in lines:
             try:
-                entry = Entry(line["time"], line["bars"], line["decision"] and Decision(**line["decision"]))
-                sizes = {len(bar or ()) for bar in entry.bars if bar is not None or not universe}
-                if entry.time <= last or len(entry.bars) != assets or sizes != {5}:
-                    raise self._damaged(number)
-            except (KeyError, TypeError) as error:
-                raise self._damaged(number) from error
-            last = entry.time
-            yield entry
+                line = json.loads(text)
+                if terms["format"] < FORMAT:
+                    line["bars"] = {name: bar for name, bar in zip(terms["assets"], line["bars"], strict=True) if bar}
+                line["decision"] = line.get("decision") and PaperDecision(**line["decision"])
+                entry = Entry(**line | {"account": line.get("account") and Account(**line["account"])})
+                whole = terms["universe"] or list(entry.bars) == terms["assets"]
+                if (
+                    (entries and entry.time <= entries[-1].time)
+                    or {*map(len, entry.bars.values())} != {width}
+                    or not whole
+                ):
+                    raise self.damaged(place)
+            except (ValueError, KeyError, TypeError, AttributeError) as error:
+                raise self.damaged(place) from error
+            entries.append(entry)
+        return entries
 
-    def rows(self, count: int) -> Iterator[Row]:
-        """The times and bars of the first entries."""
-        return ((entry.time, entry.bars) for entry in islice(self.entries(), count))
+    def write(self, terms: Mapping[str, Any], entries: Iterable[Entry]) -> None:
+        """Begin it, or put a newer format in its place, all at once."""
+        with replacing(self.path) as scratch, scratch.open("wb") as file:
+            file.writelines([_line(dict(terms)), *map(_line, entries)])
 
     def add(self, entry: Entry) -> None:
-        self._append(vars(entry), flush=entry.decision is not None)
+        try:
+            with self.path.open("ab") as file:
+                file.write(_line(entry))
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise StorageError(f"Cannot write {self.path}: {error.strerror}. Mend that, and run this again.") from error
 
-    def mend(self) -> int:
-        """Cut off a torn last line, and count the entries."""
-        lengths = [len(line) for line in self._whole_lines()]
-        if self.path.exists():
-            os.truncate(self.path, sum(lengths))
-        return max(0, len(lengths) - 1)
+    def mend(self) -> None:
+        """Cut off a torn last line."""
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            length = content.rfind(b"\n") + 1
+        os.truncate(self.path, length)
 
     def _whole_lines(self) -> Iterator[bytes]:
         if self.path.exists():
             with self.path.open("rb") as file:
                 yield from (line for line in file if line.endswith(b"\n"))
 
-    def _lines(self) -> Iterator[dict[str, Any]]:
-        for number, line in enumerate(self._whole_lines(), 1):
-            try:
-                yield dict(json.loads(line))
-            except (ValueError, TypeError) as error:
-                raise self._damaged(number) from error
+    def damaged(self, place: str) -> StorageError:
+        return StorageError(f"{place} of {self.path} is damaged. Delete it and all after it to go on from there.")
 
-    def _damaged(self, number: int) -> StorageError:
-        return StorageError(f"Line {number} of {self.path} is damaged. Delete it and all after it to go on from there.")
 
-    def _append(self, line: dict[str, Any], flush: bool = True) -> None:
-        try:
-            with self.path.open("ab") as file:
-                file.write(json.dumps(line, default=vars).encode() + b"\n")
-                if flush:
-                    file.flush()
-                    os.fsync(file.fileno())
-        except OSError as error:
-            raise StorageError(f"Cannot write {self.path}: {error.strerror}. Mend that, and run this again.") from error
+def _line(content: Entry | dict[str, Any]) -> bytes:
+    if isinstance(content, Entry):
+        content = {name: value for name, value in vars(content).items() if value or name == "time"}
+    return json.dumps(content, default=vars).encode() + b"\n"

@@ -1,261 +1,250 @@
-"""`paper`: `DQNStrategy` on live bars, with Backtrader's simulated broker.
+"""`paper`: `DQNStrategy` on bars as they come, with Backtrader's simulated broker.
 
-The journal is the only state. To resume, its bars go through a fresh Cerebro, which must arrive at the same account.
+The journal is the only state. Each of its entries holds the account, so a run goes on from the last few alone.
 """
 
 import logging
 import math
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
-import backtrader as bt
+import numpy as np
 import pandas as pd
 
-from btdqn import analyzers
 from btdqn.errors import DataError, SettingsError, StorageError
-from btdqn.feeds import parse_interval, to_nanoseconds
-from btdqn.feeds.live import LiveMarket, Row, bar_start, source_names, split_source, stop_after
-from btdqn.outputs import AGENT, SUMMARY, check_folder
+from btdqn.feeds.clock import time_name
+from btdqn.feeds.live import stop_after
+from btdqn.outputs import AGENT, AGENTS, SUMMARY, check_folder
 from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.defaults import with_task
-from btdqn.rl_core.market.assets import match_assets
-from btdqn.rl_core.market.prices import FIELDS
-from btdqn.rl_core.market.spreads import RECENT_BARS
-from btdqn.rl_core.trader import Trader
+from btdqn.rl_core.market.assets import listed
 from btdqn.storage import check_same, claimed
-from btdqn.strategies.dqn import DQNStrategy
 from btdqn.strategies.schedule import AgentLike, as_agent
-from btdqn.studies.engines import new_cerebro
-from btdqn.studies.paper.journal import FORMAT, Decision, Entry, Journal
-from btdqn.studies.paper.reading import costs_of, market_of, read_paper
+from btdqn.studies.engines import check_columns
+from btdqn.studies.market import Data, Market
+from btdqn.studies.paper.bars import adjustments, entries_of
+from btdqn.studies.paper.broker import keep_agent, spreads_of, trade
+from btdqn.studies.paper.journal import FORMAT, Account, Entry, Journal, PaperDecision, in_latest_prices
+from btdqn.studies.paper.older import migrate
+from btdqn.studies.paper.reading import read_paper
+from btdqn.studies.paper.sources import Exchanges, Rereading, open_source
 from btdqn.studies.result import Result
 from btdqn.studies.runs import store_run
+from btdqn.studies.terms import calendar_of, period_starts
+from btdqn.studies.training import train_with
 
-Listener = Callable[[Decision], object]
+Listener = Callable[[PaperDecision], object]
 SAVING_SHARE = 0.02  # of the time: a save rewrites the whole run, so a long run of short bars saves less often
-LATE = 300  # seconds after the close
+COMPARED = 5  # of the latest entries, whose prices show whether the source has adjusted its history
 log = logging.getLogger(__name__)
 
 
 def paper(
     agent: AgentLike,
-    sources: str | Sequence[str],
+    sources: Data,
     out: str | os.PathLike[str],
     *,
     fee: float | None = None,
     slippage: float | None = None,
     cash: float | None = None,
     risk_free: float | None = None,
+    retrain: str | None = None,
+    continuing: bool | None = None,
+    once: bool = False,
     until: Any = None,
     on_decision: Listener | None = None,
     clients: Mapping[str, Any] | None = None,
-) -> Result:
-    """Trade an agent on the live bars of `sources`, such as "binance:BTC/USDT". No real order is placed.
+    **reading: Any,
+) -> Result | None:
+    """Trade an agent on the bars of exchanges, Yahoo or files as they come. No real order is placed.
 
-    It goes on until Ctrl-C or the bar of the time `until`, and returns the result so far. A run that is already in
-    the folder `out` is resumed. Costs default to that run's, or else the agent's. `on_decision` is given each new
-    decision once it is on disk. `clients` are your own ccxt exchanges by name.
+    It goes on until Ctrl-C or the bar of the time `until`; with `once` it catches up and returns. That gives the
+    result so far, or None before the first decision. A run that is already in the folder `out` is resumed, with its
+    own costs and calendar. `retrain` and `continuing` are as in `walk_forward`. `on_decision` is given each new
+    decision once it is on disk. `clients` are your own ccxt exchanges by name. The rest are as in `read_bars`.
     """
+    asked = {"fee": fee, "slippage": slippage, "cash": cash, "risk_free": risk_free}
+    asked |= {"retrain": retrain and calendar_of(retrain), "continuing": continuing}  # type: ignore[dict-item]
     agent, stop = as_agent(agent), stop_after(until)
-    sources, size = _ordered(agent, sources), parse_interval(pd.Timedelta(seconds=agent.bar_seconds))
-    costs = {"fee": fee, "slippage": slippage, "cash": cash, "risk_free": risk_free}
-    given = {name: value for name, value in costs.items() if value is not None}
+    source = open_source(agent, sources, until, once, clients, reading)
     with claimed(out) as folder:
-        journal = Journal(folder)
-        terms = _terms(agent, sources, size, given, journal)
-        check_folder(folder, "paper")
-        if stop <= terms["start"]:
-            raise SettingsError(f"--until (until=) {until} is before the first decision, on {_when(terms['start'])}.")
-        if time.time() * 1000 < bar_start(terms["start"], size, 1):
-            log.warning("The agent has seen the latest bar, so it first decides on that of %s.", _when(terms["start"]))
-        # Twice the warm-up, since exchanges miss bars.
-        history = 2 * agent.warm_up(agent.is_other(source_names(sources))) + 10
-        by_spread = terms["slippage"] is None
-        since = bar_start(terms["start"], size, -max(history, RECENT_BARS * by_spread))
-        count = journal.mend()
-        writer = _JournalWriter(agent, terms, journal, count, on_decision)
-
-        cerebro = new_cerebro(costs_of(terms, agent))
-        for feed in LiveMarket(sources, size, since, stop, journal.rows(count), clients, agent.task.universe).feeds():
-            cerebro.adddata(feed)
-        if terms["format"] == 1:  # a run keeps the fills that it began with, or its journal could not be replayed
-            cerebro.broker.set_slippage_perc(terms["slippage"])
-        schedule = {pd.Timestamp(terms["start"] - 1, unit="ms"): agent}  # just before, since Backtrader rounds times
-        if by_spread:
-            cerebro.addstrategy(_PayingSpreads, agent=schedule, terms=terms)
-        else:
-            cerebro.addstrategy(_FillingAnyBar if terms["format"] == 1 else DQNStrategy, agent=schedule)
-        cerebro.addanalyzer(_Recorder, keep=writer.keep)
+        session = _Session(Journal(folder), agent, source, asked, on_decision)
+        if stop <= session.terms["start"]:
+            raise SettingsError(f"--until (until=) {until} is before the first decision, on {session.first_time}.")
         try:
-            cerebro.run()
+            for market in source.markets(session.terms, list(session.recent), session.history):
+                session.advance(market)
         except KeyboardInterrupt:
-            if not writer.decided:
+            if not session.last:
                 raise
         finally:
-            result = writer.save() if writer.decided else None
-    if result is None:
-        raise DataError(f"The exchange had too few bars before {until} for the agent to warm up. Give a later --until.")
+            result = session.save() if session.last else None
+    if result is None and not once:
+        raise DataError(f"There were too few bars before {until} for the agent to warm up. Give a later --until.")
     return result
 
 
-def _ordered(agent: Agent, sources: str | Sequence[str]) -> list[str]:
-    """One source for each of the agent's assets, in its order. A universe takes any, in one order for every start."""
-    sources = [sources] if isinstance(sources, str) else list(sources)
-    names = source_names(sources)
-    if columns := agent.settings.data_columns:
-        raise SettingsError(f"The agent reads {', '.join(columns)}, which an exchange's bars lack. Train one without.")
-    if agent.task.universe:
-        with_task(agent.settings, len(sources))  # refuses too many
-        return sorted((":".join(split_source(source)) for source in sources), key=str.casefold)
-    if len(names) != len(agent.assets):
-        raise SettingsError(f"The agent trades {', '.join(agent.assets)}. Give one source for each, not {len(names)}.")
-    return [":".join(split_source(sources[index])) for index in match_assets(agent.assets, names)]
-
-
-def _terms(agent: Agent, sources: list[str], size: pd.Timedelta, given: dict[str, Any], journal: Journal) -> Any:
-    """The sources, the costs and the time of the first bar to decide on: the folder's, if it holds a run."""
-    began, folder = journal.terms(), journal.path.parent
-    if not began and (folder / SUMMARY).exists():
-        raise StorageError(f"{folder} holds a run that is not a paper run. Choose another folder.")
-    if (folder / AGENT).exists() and Agent.load(folder / AGENT).to_bytes() != agent.to_bytes():
-        raise SettingsError(f"{folder} holds another agent. Give {folder / AGENT}, or choose another folder.")
-    chosen = agent.settings.updated(**given)
-    # A universe's stays open: each asset pays half the spread that its own bars show.
-    slippage = agent.fit.slippage if chosen.slippage is None and not agent.task.universe else chosen.slippage
-    terms: dict[str, Any] = {"format": FORMAT, "cash": chosen.cash, "fee": chosen.fee, "slippage": slippage}
-    terms |= {"risk_free": chosen.risk_free, "universe": agent.task.universe}
-    terms["sources"] = [source.casefold() for source in sources]
-    if began:
-        check_same(f"The paper run in {folder}", began, began | {name: terms[name] for name in ("sources", *given)})
-        return began
-    unseen = bar_start(agent.seen_until // 10**6, size, 1) if agent.seen else 0
-    return terms | {"start": max(bar_start(time.time() * 1000, size, -1), unseen)}
-
-
-def _when(moment: int) -> str:
-    return pd.Timestamp(moment, unit="ms", tz="UTC").isoformat()
-
-
-class _FillingAnyBar(DQNStrategy):
-    def _can_fill(self, asset: int, size: float) -> bool:
-        return True
-
-
-def _latest_row(strategy: bt.Strategy) -> Row:
-    now = strategy.datetime[0]
-    bars = [
-        [getattr(feed, field)[0] for field in FIELDS] if len(feed) and feed.datetime[0] == now else None
-        for feed in strategy.datas
-    ]
-    return int(to_nanoseconds(now)) // 10**6, bars
-
-
-class _PayingSpreads(DQNStrategy):
-    """Has the broker charge what the bars up to the first decision show, as a backtest does."""
-
-    params = (("terms", None),)  # type: ignore[assignment]
-
-    def start(self) -> None:
-        super().start()
-        self._history: list[Row] = []
-
-    def next(self) -> None:
-        if self.first_decision is None:
-            self._history.append(_latest_row(self))
-        super().next()
-
-    def _hand_over(self, active: int) -> Trader:
-        history = market_of(self._history, self._names, universe=True)
-        costs = costs_of(self.p.terms, self.schedule[0][1], history.prices)
-        for name, fee in zip(self._names, costs.fees(len(self._names)).tolist(), strict=True):
-            self.broker.setcommission(commission=fee, interest=costs.interest, name=name)
-        return super()._hand_over(active)
-
-
-class _Recorder(analyzers.Ledger):
-    """Passes each bar on to `keep`, with what the strategy and the broker made of it."""
-
-    params = (("keep", None),)
-    _told = 0  # fills
-
-    def next(self) -> None:
-        super().next()
-        strategy, broker, feeds, names = self.strategy, self.strategy.broker, self.datas, self._names()
-        (moment, bars), decision, latest = _latest_row(strategy), None, feeds[0].is_latest
-        if strategy.first_decision is not None:
-            fills, self._told = self._fills[self._told :], len(self._fills)
-            decision = Decision(
-                time=_when(moment),
-                equity=broker.getvalue(),
-                # Asking the broker for a position makes it value that feed, even before its first bar.
-                positions={
-                    name: float(broker.getposition(feed).size if len(feed) else 0)
-                    for name, feed in zip(names, feeds, strict=True)
-                },
-                fills=[{"asset": names[n], "size": z, "price": p, "fee": fee} for _, n, z, p, fee in fills],
-                orders=[
-                    {"asset": names[order.data.p.asset], "size": order.created.size}
-                    for order in broker.get_orders_open()
-                ],
-                refused=int(self._refused),
-                q_values={action: q if math.isfinite(q) else None for action, q in strategy.q_values.items()},
-                late=not latest or time.time() > bar_start(moment, feeds[0].market.size, 1) / 1000 + LATE,
-            )
-        self.p.keep(Entry(moment, bars, decision), latest)
-
-
-class _JournalWriter:
-    """Checks each bar of the replay against the journal, then writes the new ones to it and keeps the folder fresh."""
-
+class _Session:
     def __init__(
-        self, agent: Agent, terms: dict[str, Any], journal: Journal, count: int, tell: Listener | None
+        self,
+        journal: Journal,
+        agent: Agent,
+        source: Exchanges | Rereading,
+        asked: dict[str, Any],
+        tell: Listener | None,
     ) -> None:
-        self.agent, self.terms, self.journal, self.tell = agent, terms, journal, tell
-        self.folder, self.begun, self.decided, self.due = journal.path.parent, bool(journal.terms()), False, 0.0
-        self.replay, self.left = journal.entries(), count
+        self.journal, self.folder, self.source, self.tell = journal, journal.path.parent, source, tell
+        self.given, self.due, self.said = self._first_agent(agent), 0.0, False
+        self.saved: Result | None = None  # while the folder has the latest decision
+        self.terms = self._terms({name: value for name, value in asked.items() if value is not None})
+        # Twice the warm-up, since exchanges miss bars.
+        self.history = 2 * self.given.lookback(self.given.is_other(self.terms["assets"])) + 10
+        self.recent: deque[Entry] = deque(maxlen=self.history)
+        if journal.terms():
+            journal.mend()
+            self.recent += journal.latest(self.history, self.terms)
+        if self.last:
+            self._check(self.last)
+            self.agent_file = str(self.last.decision and self.last.decision.agent)
+            self.agent = Agent.load(self.folder / self.agent_file)
 
-    def keep(self, entry: Entry, latest: bool) -> None:
-        if self.left:
-            self._check(entry)
-            return
-        if not self.begun:  # only now, so that a mistyped symbol does not bind the folder
-            if not (self.folder / AGENT).exists():  # one that is there is the same
-                self.agent.save(self.folder / AGENT)
-            self.journal.begin(self.terms)
-            self.begun = True
-        self.journal.add(entry)
-        if entry.decision:
-            first, self.decided = not self.decided, True
-            if first or (latest and time.time() >= self.due):
-                self.save()
-            if self.tell:
-                self.tell(entry.decision)
-        elif entry.time == self.terms["start"]:
-            log.warning("The exchange has too little history, so the agent warms up on live bars before it decides.")
+    @property
+    def last(self) -> Entry | None:
+        """The entry of the latest decision."""
+        return self.recent[-1] if self.recent and self.recent[-1].decision else None
+
+    @property
+    def first_time(self) -> str:
+        return time_name(pd.Timestamp(self.terms["start"], unit="ms", tz=self.terms["zone"]))
+
+    def _first_agent(self, agent: Agent) -> Agent:
+        """The one that the run began with. Any of its agents may be named to resume it."""
+        if not self.journal.terms() and (self.folder / SUMMARY).exists():
+            raise StorageError(f"{self.folder} holds a run that is not a paper run. Choose another folder.")
+        if not (self.folder / AGENT).exists():
+            return agent
+        first, content = Agent.load(self.folder / AGENT), agent.to_bytes()
+        later = sorted(self.folder.glob(f"{AGENTS}/*.safetensors"), reverse=True)
+        if first.to_bytes() != content and not any(Agent.load(file).to_bytes() == content for file in later):
+            raise SettingsError(
+                f"{self.folder} holds another agent. Give {self.folder / AGENT}, or choose another folder."
+            )
+        return first
+
+    def _terms(self, asked: dict[str, Any]) -> dict[str, Any]:
+        """The sources, the costs, the calendar and the time of the first decision: the folder's, if it holds a run."""
+        calendar = {"retrain": asked.get("retrain"), "continuing": asked.get("continuing", False)}
+        own = self.given.settings.updated(**{name: asked[name] for name in asked.keys() - calendar.keys()})
+        terms: dict[str, Any] = {"format": FORMAT}
+        terms |= {name: getattr(own, name) for name in ("cash", "fee", "slippage", "interest", "risk_free")}
+        terms |= {"began": FORMAT, "universe": self.given.task.universe, "columns": list(own.data_columns)}
+        terms |= calendar | self.source.terms()
+        check_folder(self.folder, "paper")
+        if (began := self.journal.terms()) and began["format"] < FORMAT:
+            migrate(self.journal, began)
+            began = self.journal.terms()
+        if not began:
+            if calendar["continuing"] and not calendar["retrain"]:
+                raise SettingsError("continuing is a way to retrain. Give --retrain (retrain=) too.")
+            return terms
+        fixed = ("sources", "zone", *asked, *([] if terms["universe"] else ["assets"]))
+        check_same(f"The paper run in {self.folder}", began, began | {name: terms[name] for name in fixed})
+        return began
 
     def _check(self, entry: Entry) -> None:
-        if not _agree(next(self.replay).decision, entry.decision):
-            raise StorageError(
-                f"The paper run in {self.folder} cannot be resumed: on {_when(entry.time)} the agent now trades "
-                "otherwise than its journal says. Use the btdqn version that began it, or choose another folder."
+        if not (entry.decision and entry.account):
+            raise self.journal.damaged("The last line")
+        worth = sum(units * entry.closes.get(name, 0.0) for name, units in entry.decision.positions.items())
+        if not math.isclose(entry.account.cash + worth, entry.decision.equity, abs_tol=1e-9 * self.terms["cash"]):
+            raise self.journal.damaged("The last line")
+
+    def advance(self, market: Market) -> None:
+        """Record the bars that are new, and decide on them."""
+        new = int(np.searchsorted(market.times // 10**6, self.recent[-1].time, "right")) if self.recent else 0
+        if new == len(market):
+            return
+        adjusted = self._adjustments(market, new)
+        first = new if self.last else self._warm_up(market, new)
+        if first == len(market):
+            return
+        schedule, files = [(first - bool(self.last), self.agent.on(market.names))], {first: self.agent_file}
+        retrains = period_starts(market.index, self.terms["retrain"]).tolist() if self.terms["retrain"] else []
+        for row in (row for row in retrains if row > schedule[0][0]):
+            earlier = schedule[-1][1] if self.terms["continuing"] else None
+            agent = train_with(self.source.training_bars(market, row), self.given.settings, earlier).on(market.names)
+            schedule.append((row, agent))
+            files[row] = keep_agent(self.folder, agent, market, row)
+        check_columns(market, schedule, patience=1)
+        entries = entries_of(market, range(first, len(market)), self.terms["columns"])
+        entries[0] = replace(entries[0], adjusted=adjusted if first == new else {})
+
+        def keep(row: int, decision: PaperDecision, account: Account) -> None:
+            latest, self.agent_file = row == len(market) - 1, files.get(row, self.agent_file)
+            decision = replace(decision, late=not latest or self.source.is_late(market), agent=self.agent_file)
+            self._add(replace(entries[row - first], decision=decision, account=account))
+            if latest and time.time() >= self.due and not self.source.once:
+                self.save()
+            if self.tell:
+                self.tell(decision)
+
+        trade(market, schedule, self.terms, self.last and self.last.rescaled(adjusted), keep)
+        self.agent = schedule[-1][1]
+
+    def _adjustments(self, market: Market, new: int) -> dict[str, float]:
+        if not self.recent:
+            return {}
+        last = self.recent[-1]
+        if not new or market.times[new - 1] // 10**6 != last.time or (self.last and new <= self.agent.lookback()):
+            when = time_name(pd.Timestamp(last.time, unit="ms", tz=self.terms["zone"]))
+            raise DataError(
+                f"The data lacks the run's last bar, of {when}, or the bars before it. Give the whole history."
             )
-        self.left -= 1
-        if entry.decision and not self.left:
-            self.decided = True
-            self.save()  # a kill may have left the saved run behind the journal
+        held = (
+            {*last.account.entries, *(o["asset"] for o in last.decision.orders)}
+            if last.account and last.decision
+            else set()
+        )
+        if gone := sorted(held - {*market.names}):
+            raise DataError(f"The run holds or has ordered {listed(gone)}, which the data no longer has. Put it back.")
+        return adjustments(in_latest_prices(list(self.recent)[-COMPARED:]), market)
+
+    def _warm_up(self, market: Market, new: int) -> int:
+        """Record the bars before the first decision, and return its row."""
+        agent, other = self.given, self.given.is_other(market.names)
+        start = int(np.searchsorted(market.times // 10**6, self.terms["start"]))
+        ready = max(agent.lookback(other), int(min(agent.rows_with_columns(market.prices), default=len(market))))
+        first = min(max(start, ready, new), len(market))
+        entries = entries_of(market, range(max(new, first - self.history), first), self.terms["columns"])
+        if not self.recent:  # only now, so that a mistyped source does not bind the folder
+            own = agent.settings.updated(**{name: self.terms[name] for name in ("cash", "fee", "slippage")})
+            self.terms |= spreads_of(market[: start + 1], own, 0.0 if other else agent.fit.slippage)
+            if not (self.folder / AGENT).exists():  # one that is there is the same
+                agent.save(self.folder / AGENT)
+            self.journal.write(self.terms, entries)
+            self.recent += entries
+        for entry in entries if new else ():
+            self._add(entry)
+        if start < ready and start < len(market) and not self.said:
+            log.warning("There is too little history, so the agent warms up on new bars before it decides.")
+        elif start == len(market) and not self.said:
+            log.warning("The agent has seen the latest bar, so it first decides on the next.")
+        self.said = True
+        if first < len(market):
+            self.agent = agent.suited_to(market.prices[: first + 1])
+            self.agent_file = keep_agent(self.folder, self.agent, market, first)
+        return first
+
+    def _add(self, entry: Entry) -> None:
+        self.journal.add(entry)
+        self.recent.append(entry)
+        self.saved = None
 
     def save(self) -> Result:
-        began = time.perf_counter()
-        result = read_paper(self.folder)
-        store_run(result, self.folder)
-        self.due = time.time() + (time.perf_counter() - began) / SAVING_SHARE
-        return result
-
-
-def _agree(stored: Decision | None, again: Decision | None) -> bool:
-    if not stored or not again:
-        return stored is again
-    one, other = ([d.equity, *d.positions.values(), *(order["size"] for order in d.orders)] for d in (stored, again))
-    return len(one) == len(other) and all(map(math.isclose, one, other))
+        if not self.saved:
+            began = time.perf_counter()
+            store_run(result := read_paper(self.folder), self.folder)
+            self.saved, self.due = result, time.time() + (time.perf_counter() - began) / SAVING_SHARE
+        return self.saved

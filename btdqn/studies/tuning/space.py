@@ -27,9 +27,10 @@ UNSEARCHABLE = {
     "risk_free": "it sets the score, and the lowest would win",
     "seed": "the luckiest would win",
     "task": "the trials would answer different questions",
-    **dict.fromkeys(("columns", "eligible"), "all trials read the same data"),
+    "eligible": "all trials trade the same assets",
     "device": "it is no part of the agent",
 }
+USES = "uses "  # before a column's name: whether a trial's agent reads it
 DEFAULT: Space = {
     "learning_rate": Range(0.005, 0.1, log=True),
     "weight_decay": Range(0.03, 1.0, log=True),
@@ -117,6 +118,22 @@ def _range(name: str, table: Mapping[str, Any]) -> Range:
     if low >= high or (log and low <= 0):
         raise SettingsError(f"The range of {name} needs {'0 < ' * log}low < high, not {low:g} and {high:g}.")
     return Range(low, high, log)
+
+
+def column_choices(columns: Collection[str], fixed: Collection[str]) -> Space:
+    if not columns or "columns" in fixed:
+        raise SettingsError(
+            "--choose-columns (choose_columns=) tries each of your own columns in and out. Give some with --column, "
+            "--watch or the setting columns, and leave columns out of the search space."
+        )
+    return {f"{USES}{name}": [True, False] for name in columns}
+
+
+def with_trial(settings: Settings, trial: Mapping[str, Any]) -> Settings:
+    """The settings with those that a trial drew."""
+    changes = {name: value for name, value in trial.items() if not name.startswith(USES)}
+    columns = [name for name in settings.columns if trial.get(f"{USES}{name}", True)]
+    return settings.updated(**{"columns": columns} | changes)
 
 
 def size(space: Space) -> float:

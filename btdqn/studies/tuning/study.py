@@ -25,13 +25,16 @@ from btdqn.rl_core.market.assets import listed
 from btdqn.rl_core.market.landmarks import landmarks_of
 from btdqn.settings import Settings
 from btdqn.storage import claimed
-from btdqn.studies.backtesting import backtest, check_counts
-from btdqn.studies.engines import Costs, benchmark_of
-from btdqn.studies.market import Data, Market
+from btdqn.studies.backtesting import backtest
+from btdqn.studies.costs import Costs
+from btdqn.studies.engines import benchmark_of
+from btdqn.studies.market import Data, Market, with_own_columns
 from btdqn.studies.result import Result
-from btdqn.studies.tuning.space import Space, default_space, read_space, size
+from btdqn.studies.terms import Folding, check_counts
+from btdqn.studies.tuning.space import Space, column_choices, default_space, read_space, size, with_trial
 from btdqn.studies.tuning.trials import COMPLETE, FAILED, PRUNED, Trial, TrialSettings, pruning_thresholds, run_trial
-from btdqn.studies.walk_forward import Folding, split_options, train_chain
+from btdqn.studies.tuning.winner import write_winner
+from btdqn.studies.walk_forward import split_options, train_chain
 from btdqn.studies.workers import Workers
 
 with extra("tune"):
@@ -47,6 +50,7 @@ def tune(
     *,
     trials: int = 50,
     space: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    choose_columns: bool = False,
     holdout: float = 0.2,
     storage: str | None = None,
     workers: Workers | Executor | int | None = None,
@@ -57,10 +61,11 @@ def tune(
     """Bring the study in the folder `out` up to `trials` trials, and return its winner's result on the held-out bars.
 
     `space` is a TOML file or a mapping of the settings to search, `holdout` the share of the bars that no trial sees,
-    and `storage` an Optuna URL in place of SQLite in the folder. Other keywords are fixed settings, and the folding
-    options of `walk_forward`.
+    and `storage` an Optuna URL in place of SQLite in the folder. `choose_columns` also tries each of the user's
+    columns in and out. Other keywords are those of `train`, and the folding options of `walk_forward`. The winner's
+    settings are written to best.toml in the folder.
     """
-    older = defaults_of(out)
+    older, data = defaults_of(out), with_own_columns(data, options)
     folding, settings = split_options(preset, options, Settings(**older))
     check_counts({"trials": 100_000}, trials=trials)  # each of these is a walk-forward
     if trials > MOST_TRIALS:
@@ -68,7 +73,9 @@ def tune(
     check_folder(out, "tune")
     if not (isinstance(holdout, float) and 0 < holdout < 1):
         raise SettingsError(f"holdout is the share of the bars to keep out, between 0 and 1, not {holdout!r}.")
-    own = None if space is None else read_space(space, options)
+    own = None if space is None else read_space(space, options.keys() - {"columns"})
+    if own and "columns" in own:  # all are read, and each trial takes its own
+        settings = settings.updated(columns=dict.fromkeys(chain(settings.columns, *own["columns"])))
     if older and not settings.task:
         data = as_market(data, columns=settings.data_columns)
         settings = settings.updated(task=TASK_OF_FORMAT_1) if len(data) > 1 else settings
@@ -76,14 +83,17 @@ def tune(
     early = market[: len(market) - round(len(market) * holdout)]
     if len(market) - len(early) < 2:
         raise DataError(f"Too few bars: of {len(market)}, fewer than 2 are held out. Give a longer history.")
-    common = TrialSettings(settings, folding.spans(early, settings), folding.continuing)
+    common = TrialSettings(settings, folding.spans(early, settings, merging=bool(older)), folding.continuing)
     searched = own or default_space(with_task(settings, len(market.names)), options, common.spans[0][0].stop)
     if older and not own:
         searched = {name: SPACE_OF_FORMAT_1.get(name, values) for name, values in searched.items()}
     defaults = [] if own else [json.loads(json.dumps({name: getattr(settings, name) for name in searched}))]
+    if choose_columns:
+        choices = column_choices(settings.columns, searched)
+        searched, defaults = searched | choices, [first | dict.fromkeys(choices, True) for first in defaults]
     terms = {name: value for name, value in asdict(settings).items() if name not in searched}
     terms |= {f"the space of {name}": values for name, values in searched.items()}
-    terms |= vars(folding) | {"holdout": holdout, "the data": _fingerprint(market)}
+    terms |= folding.as_dict() | {"holdout": holdout, "the data": _fingerprint(market)}
     report = progress or (lambda stage, done, total: None)
 
     with claimed(out) as folder, search.quiet(), closing(StudyStorage(folder, storage, searched, terms)) as study:
@@ -92,14 +102,16 @@ def tune(
         best = max((trial for trial in tried if trial.state == COMPLETE), key=lambda trial: trial.sharpe or 0.0)
         agent = _train(early, common, folding, best, pool, report)
         looks = study.judge(best.number)
+        written = write_winner(folder, settings, best, tried)
     report("Held-out bars", 0, 1)
+    market = market.only(agent.settings.columns)
     result = backtest(agent, market, start=market.index[len(early)], trials=looks, thorough=True, workers=pool)
     report("Held-out bars", 1, 1)
 
     found = _findings(tried, best, early, common) | {"holdout_start": result.facts["start"]}
     notes = _sentences(found, tried, best, looks, is_default=bool(defaults) and best.number == 0)
     notes += [f"The space holds only {len(tried)} different trials."] * (len(tried) < trials)
-    result.facts["notes"].extend(notes)
+    result.facts["notes"].extend([*notes, written])
     result.facts |= {"tuning": found, "preset": preset}
     result.agent = agent
     return result
@@ -154,7 +166,7 @@ def _train(early: Market, common: TrialSettings, folding: Folding, best: Trial, 
     """The agent that the winner's walk-forward would have trained next."""
     rows = slice(len(early) - common.spans[0][1] if folding.rolling else 0, len(early) - folding.gap)
     spans = [*(span for span, _ in common.spans if folding.continuing), rows]
-    job = partial(train_chain, pool.share(early), common.settings.updated(**best.settings), spans)
+    job = partial(train_chain, pool.share(early), with_trial(common.settings, best.settings), spans)
     agent = pool.run([job], partial(report, "Training the winner"))[0][-1]
     agent = replace(agent, landmarks=landmarks_of(early.prices))  # the trials saw them all
     return agent if early.synthetic else agent.having_seen(early.times[0], early.times[-1])

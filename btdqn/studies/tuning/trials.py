@@ -10,9 +10,11 @@ from btdqn import analyzers
 from btdqn.errors import BtdqnError
 from btdqn.rl_core.agent import Agent
 from btdqn.settings import Settings
-from btdqn.studies.engines import Costs, Record, through_backtrader, through_simulator
+from btdqn.studies.costs import Costs
+from btdqn.studies.engines import Record, check_columns, through_backtrader, through_simulator
 from btdqn.studies.market import Market
 from btdqn.studies.training import train_with
+from btdqn.studies.tuning.space import with_trial
 
 COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
 FEWEST_FOLDS, FEWEST_COMPLETED = 2, 5  # before a trial may be pruned
@@ -52,7 +54,8 @@ def run_trial(
     schedule: list[tuple[int, Agent]] = []
     steps: list[float] = []
     try:
-        settings = common.settings.updated(**changes)
+        settings = with_trial(common.settings, changes)
+        market = market.only(settings.columns)
         costs = Costs.of(settings, market.prices, common.spans[0][1])
         for fold, (rows, start) in enumerate(common.spans):
             if schedule:
@@ -61,6 +64,7 @@ def run_trial(
                     break
             earlier = schedule[-1][1] if schedule and common.continuing else None
             schedule.append((start, train_with(market[rows], settings, earlier)))
+        check_columns(market, schedule)
         record = through_backtrader(market, schedule, costs)
     except BtdqnError as error:  # settings that clash with each other, or need more bars
         return Trial(number, changes, FAILED, error=str(error))

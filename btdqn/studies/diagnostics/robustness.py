@@ -8,13 +8,14 @@ import pandas as pd
 
 from btdqn import analyzers
 from btdqn.rl_core.dqn.allocator import with_states
-from btdqn.rl_core.market.features import chosen
+from btdqn.rl_core.market.assets import listed
+from btdqn.rl_core.market.inputs import input_names
 from btdqn.rl_core.trading.rules import FALLBACK, FLAT, TABULATED
-from btdqn.rl_core.trading.tasks.catalogue import choosing_among
+from btdqn.rl_core.trading.tasks.catalogue import TASKS, choosing_among
 from btdqn.strategies.baselines import UNIVERSE_RULES, rules_for
-from btdqn.studies import findings
 from btdqn.studies.audit.review import WITHHELD
-from btdqn.studies.engines import Costs, Record, Schedule, benchmark_of, follow, through_simulator
+from btdqn.studies.costs import Costs
+from btdqn.studies.engines import Record, Schedule, benchmark_of, follow, through_simulator
 from btdqn.studies.market import Market
 from btdqn.studies.result import UNSEEN, Result
 from btdqn.studies.workers import Workers
@@ -24,26 +25,38 @@ EPISODES, EPISODE_BARS = 50, 1000
 BINS, MOST_INPUTS, MOST_BARS = 9, 12, 50_000
 
 
-def robustness_checks(market: Market, schedule: Schedule, costs: Costs, result: Result, pool: Workers) -> dict:
+def robustness_checks(market: Market, schedule: Schedule, result: Result, costs: Costs, pool: Workers) -> dict:
     """More runs, in the simulator, as facts for the summary."""
-    shared, first, settings = pool.share(market), schedule[0][0], schedule[-1][1].settings
-    fees = sorted({*FEES, costs.fee, 2 * costs.fee})
-    jobs = [partial(_rerun, shared, schedule, costs._replace(fee=fee)) for fee in fees]
+    shared, agent = pool.share(market), schedule[-1][1]
+    jobs = [partial(_rerun, shared, schedule, costs._replace(fee=fee)) for fee in fees_around(costs)]
     late, *curve = pool.run([partial(_rerun, shared, schedule, costs, delay=1), *jobs])
-    for fee, row in zip(fees, curve, strict=True):
-        held = benchmark_of(market, first, costs._replace(fee=fee), settings.price_limit)
+    facts = {"delay": late} | under_other_fees(market, result, costs, curve, agent.settings.price_limit)
+    if agent.task.universe:
+        return facts | {"baselines": _universe_baselines(market, schedule, costs)}
+    behaviour = _behaviour(market, schedule, costs, [row["name"] for row in result.ranked()])
+    if len(agent.channels) > MOST_INPUTS:
+        which = "best-ranked" if result.ranked() else "first"
+        result.facts["notes"].append(
+            f"Its positions are charted against the {MOST_INPUTS} {which} of its {len(agent.channels)} inputs."
+        )
+    return facts | {"baselines": _baselines(market, schedule, costs, result), "behaviour": behaviour}
+
+
+def fees_around(costs: Costs) -> list[float]:
+    return sorted({*FEES, costs.fee, 2 * costs.fee})
+
+
+def under_other_fees(
+    market: Market, result: Result, costs: Costs, curve: list[dict[str, Any]], price_limit: float | None = None
+) -> dict[str, Any]:
+    """What any thorough run says, given its figures at each of `fees_around`."""
+    for fee, row in zip(fees_around(costs), curve, strict=True):
+        held = benchmark_of(market, len(market) - len(result.equity), costs._replace(fee=fee), price_limit)
         row |= {"fee": fee, "benchmark_return": float(held.iloc[-1] / costs.cash - 1)}
-    facts: dict[str, Any] = {"delay": late, "fee_curve": curve}
-    if schedule[-1][1].task.universe:
-        facts["baselines"] = _universe_baselines(market, schedule, costs)
-    else:
-        facts |= {
-            "baselines": _baselines(market, schedule, costs, result),
-            "behaviour": _behaviour(market, schedule, costs),
-        }
+    facts: dict[str, Any] = {"fee_curve": curve}
     if result.facts["sample"] != UNSEEN:
         return facts
-    facts["break_even_fee"] = break_even(curve, against_cash=schedule[-1][1].task.spread)
+    facts["break_even_fee"] = break_even(curve, against_cash=TASKS[result.facts["task"]].spread)
     withheld = result.verdict and result.verdict.outcome == WITHHELD  # its p-value would only measure the flaw
     if len(result.equity) > 2 * EPISODE_BARS and not withheld:
         facts["episodes"] = analyzers.episode_test(
@@ -53,7 +66,7 @@ def robustness_checks(market: Market, schedule: Schedule, costs: Costs, result: 
 
 
 def _rerun(market: Market, schedule: Schedule, costs: Costs, delay: int = 0) -> dict[str, Any]:
-    return findings.figures(through_simulator(market, schedule, costs, delay))
+    return through_simulator(market, schedule, costs, delay).figures()
 
 
 def _baselines(market: Market, schedule: Schedule, costs: Costs, result: Result) -> dict[str, Any]:
@@ -63,7 +76,8 @@ def _baselines(market: Market, schedule: Schedule, costs: Costs, result: Result)
     }
     if len(result.fills) > len(market.names):
         holdings["random, at the agent's turnover"] = _at_random(market, schedule, result)
-    return {name: _follow(market, schedule, costs, held) for name, held in (holdings | {"buy-and-hold": None}).items()}
+    holdings["buy-and-hold" + f" of {listed(market.names)}" * (market.benchmark is not None)] = None
+    return {name: _follow(market, schedule, costs, held) for name, held in holdings.items()}
 
 
 def _universe_baselines(market: Market, schedule: Schedule, costs: Costs) -> dict[str, Any]:
@@ -78,7 +92,7 @@ def _universe_baselines(market: Market, schedule: Schedule, costs: Costs) -> dic
             prices[first - 1 : -1], scores / np.maximum(scores.sum(axis=1, keepdims=True), 1e-300), scores
         )
         signals[1:][signals[1:, -1] == 0, : len(market.names)] = np.nan  # within a month, keep what is held
-        found[name] = findings.figures(follow(market, rules, actions, costs, signals[None]))
+        found[name] = follow(market, rules, actions, costs, signals[None]).figures()
     linear = [(row, agent.linear()) for row, agent in schedule]
     return found | {"ridge regression, same inputs and rule": _rerun(market, linear, costs)}
 
@@ -91,7 +105,7 @@ def _follow(market: Market, schedule: Schedule, costs: Costs, holdings: np.ndarr
     if holdings is None:
         weights = np.outer([0, 1 / len(market.names)], np.ones(len(market.names)))
         holdings = np.full(len(scored), FALLBACK)
-    return findings.figures(follow(scored, choosing_among(weights, rules), holdings[:-1], costs))
+    return follow(scored, choosing_among(weights, rules), holdings[:-1], costs).figures()
 
 
 def _weights(market: Market, record: Record | Result) -> np.ndarray:
@@ -121,19 +135,18 @@ def break_even(curve: list[dict[str, Any]], *, against_cash: bool) -> float | No
     return float(fees[after] - lead[after] / slope) if slope < -1 else None
 
 
-def _behaviour(market: Market, schedule: Schedule, costs: Costs) -> list[dict[str, Any]]:
-    """For each input of the last agent, the mean position that its learned policy took at each level of that input."""
-    agent, first = schedule[-1][1], max(schedule[0][0], len(market) - MOST_BARS, schedule[-1][1].warm_up())
+def _behaviour(market: Market, schedule: Schedule, costs: Costs, ranked: list[str]) -> list[dict[str, Any]]:
+    """For the last agent's best inputs, the mean position that its learned policy took at each level of the input."""
+    agent, first = schedule[-1][1], max(schedule[0][0], len(market) - MOST_BARS, schedule[-1][1].lookback())
     weights = _weights(market, through_simulator(market, [(first, agent.ungated())], costs))
-    inputs = agent.inputs(market.prices[first - agent.warm_up() : -1])
+    inputs = agent.inputs(market.prices[first - agent.lookback() : -1])
     values = inputs.at(np.arange(len(weights)))[:, -1]  # (groups, channels, bars)
-    pair, names = agent.task.spread, []
-    for name, feature in chosen(agent.settings).items():
-        legs = [f" of {asset}" for asset in market.names] if pair and not feature.of_spread else [""]
-        names += [f"{name}{channel}{leg}" for leg in legs for channel in feature.channels]
+    pair, places = agent.task.spread, {name: place for place, name in enumerate(ranked)}
+    names = input_names(agent.settings, market.names * pair)
     held = (np.sign(weights[:, :1]) * np.abs(weights).sum(1, keepdims=True) if pair else weights).T.ravel()
     rows = []
-    for name, channel in list(zip(names, values.transpose(1, 0, 2), strict=True))[:MOST_INPUTS]:
+    channels = zip(names, values.transpose(1, 0, 2), strict=True)
+    for name, channel in sorted(channels, key=lambda one: places.get(one[0].removeprefix("column "), 0))[:MOST_INPUTS]:
         table = pd.DataFrame({"value": channel.ravel(), "position": held})
         if table["value"].nunique() > 1:
             means = table.groupby(np.ceil(table["value"].rank(pct=True) * BINS)).mean()

@@ -7,17 +7,14 @@ import pandas as pd
 
 from btdqn.feeds.clock import time_name
 from btdqn.feeds.quality import oddities
+from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.market.cross_section import channel_names
 from btdqn.rl_core.market.prices import DELISTED, FIELDS, LISTED
 from btdqn.rl_core.trading.tasks.catalogue import task_of
 from btdqn.settings import Settings
-from btdqn.studies.engines import Costs, Record, Schedule
+from btdqn.studies.costs import Costs
+from btdqn.studies.engines import Record, Schedule
 from btdqn.studies.market import Market
-from btdqn.studies.result import Result
-
-
-def figures(record: Record | Result) -> dict[str, Any]:
-    return record.figures()
 
 
 def ungated(schedule: Schedule) -> Schedule:
@@ -53,9 +50,18 @@ def folds(schedule: Schedule, equity: pd.Series, benchmark: pd.Series) -> list[d
     return rows
 
 
+def of_bars(market: Market, record: Record) -> list[str]:
+    prices, rows = market.prices, slice(-len(record.equity), None)
+    notes = [*oddities(market.index, prices.bars, prices.members, market.present is not None), *empty_cells(market)]
+    if (shut := 1 - prices.tradable[rows].sum() / (prices.status[rows] == LISTED).sum()) >= 0.01:
+        notes.append(f"{shut:.0%} of the bars have no volume, and nothing fills on those.")
+    if market.benchmark is not None:
+        notes.append(f"Buy-and-hold is that of {market.benchmark.attrs['name']}, at the same costs.")
+    return notes
+
+
 def remarks(market: Market, schedule: Schedule, record: Record) -> list[str]:
-    universe = market.present is not None
-    notes = [*oddities(market.index, market.prices.bars, market.prices.members, universe), *empty_cells(market)]
+    notes = []
     held, settings = sum(agent.holds for _, agent in schedule), schedule[-1][1].settings
     if held and len(schedule) == 1:
         notes.append(f"Without evidence of an edge, {schedule[0][1].stance}.")
@@ -74,8 +80,6 @@ def remarks(market: Market, schedule: Schedule, record: Record) -> list[str]:
         )
         notes.append(f"{cause} on {time_name(stopped.idxmax())}, and trading stopped{pause}.")
     rows = slice(-len(equity), None)
-    if (shut := 1 - market.prices.tradable[rows].sum() / (market.prices.status[rows] == LISTED).sum()) >= 0.01:
-        notes.append(f"{shut:.0%} of the bars have no volume. Nothing fills on those, and orders for them lapse.")
     closes = market.prices.close[-len(equity) :]
     if held == len(schedule) and equity.iloc[-1] > 0 and not schedule[-1][1].task.spread:
         invested = record.positions.to_numpy()[-1] @ closes[-1] / equity.iloc[-1]
@@ -107,16 +111,18 @@ def _why_not_all_in(settings: Settings, record: Record, closes: np.ndarray) -> s
     return f", as {' and '.join(found or ['its order was sized before the open'])}"
 
 
-def of_universe(market: Market, schedule: Schedule, record: Record) -> dict[str, Any]:
-    held, agent = record.positions.to_numpy() != 0, schedule[-1][1]
-    votes = np.mean(agent.selected or [[True]], axis=0)
+def of_universe(market: Market, record: Record) -> dict[str, Any]:
+    held = record.positions.to_numpy() != 0
     return {
         "delisted": int((held & (market.prices.status[-len(held) :] == DELISTED)).any(axis=0).sum()),
         "mean_holdings": float(held[1:].sum(axis=1).mean()) if len(held) > 1 else 0.0,
-        "inputs_kept": np.array(names := channel_names(agent.settings))[
-            np.broadcast_to(votes, len(names)) >= 0.5
-        ].tolist(),
     }
+
+
+def inputs_kept(agent: Agent) -> list[str]:
+    """Those of an allocation that at least half of its members see."""
+    names, votes = channel_names(agent.settings), np.mean(agent.selected or [[True]], axis=0)
+    return np.array(names)[np.broadcast_to(votes, len(names)) >= 0.5].tolist()
 
 
 def spread_notes(settings: Settings, costs: Costs) -> list[str]:
@@ -137,7 +143,9 @@ def spread_notes(settings: Settings, costs: Costs) -> list[str]:
 def empty_cells(market: Market) -> list[str]:
     prices, notes = market.prices, []
     for field, column in enumerate(market.columns, len(FIELDS)):
-        if (missing := (~np.isfinite(prices.bars[:, field]) & prices.tradable).sum(axis=0)).any():
+        known = np.isfinite(prices.bars[:, field])
+        begun = np.logical_or.accumulate(known) | (column not in market.added)  # an indicator starts late
+        if (missing := (~known & prices.tradable & begun).sum(axis=0)).any():
             assets = np.flatnonzero(missing)
             whose = market.names[assets[0]] if len(assets) == 1 else f"{len(assets):,} assets"
             notes.append(

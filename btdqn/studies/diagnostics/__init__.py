@@ -1,0 +1,1 @@
+"""What a run says about itself beside its figures: notes, robustness checks, reasons and advice."""
