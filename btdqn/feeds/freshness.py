@@ -16,7 +16,7 @@ def bar_ends(index: pd.DatetimeIndex, size: pd.Timedelta) -> pd.DatetimeIndex:
     if size >= MONTH and (days.day <= 4).mean() > 0.5:  # the first, or after a long weekend
         ends = days - pd.to_timedelta(days.day - 1, "D") + pd.DateOffset(months=size // MONTH)
     else:
-        ends = days + (size if size < WEEK or (size < MONTH and days.dayofweek.isin([0, 6]).mean() > 0.5) else DAY)
+        ends = days + (size if size < WEEK or (size < MONTH and days.day_of_week.isin([0, 6]).mean() > 0.5) else DAY)
     return ends.tz_localize(index.tz, ambiguous=[True] * len(ends), nonexistent="shift_forward")
 
 

@@ -39,9 +39,9 @@ class Overlay:
             return
         target[:] = np.where(np.isclose(wanted, real, rtol=1e-9, atol=0), real, wanted)
         invested = np.abs(own) @ close / equity if equity > 0 else 0.0
-        if np.isnan(self._own).all() or (own != shown).any():
+        if not self._invested or (own != shown).any():
             self._invested = min(invested, 1 - rules.headroom)
-        elif invested and (grows := np.abs(target) > np.abs(real)).any():
+        elif invested and not np.isnan(self._own).all() and (grows := np.abs(target) > np.abs(real)).any():
             # The equity has not moved with the agent's own units. Less is bought at once, and more is proposed next.
             if (scale := self._invested / invested) < 1:
                 own[grows] = _in_lots(own * scale, rules.lot)[grows]

@@ -110,7 +110,7 @@ def asked(agent, data=None, **account):
 def test_a_position_that_the_agent_would_not_have_bought_is_sized_anew(holder):
     decision = asked(holder, holdings={"a": 1}, cash=10_000)
     assert 0.95 < decision.weights["A"] < 1
-    assert "sizes its position anew" in decision.notes[0]
+    assert "sizes its position anew" in decision.notes[-1]
     assert not asked(holder, holdings=decision.target, cash=300).orders.any()
 
 
@@ -159,8 +159,10 @@ def test_warm_up_bars_are_enough_and_other_bar_sizes_are_refused(holder):
     "text",
     [
         "asset,units,entry_price,entry_date\nA,1200.5,90.25,2016-07-12\n",
-        "\ufeffMy positions\r\n\r\nSymbol;Name;Quantity;Avg. Price;Entry Date\r\na;Acme;1.200,5;90,25;12 Jul 2016\r\n;;;;\r\n",
-        'Ticker\tShares\tAverage Cost\tAcquired\nA\t"1,000"\t$90.25\tJul 13, 2016\nA\t200.5\t$90.25\tJul 12, 2016\nZ\t0\n',
+        "\ufeffMy positions\r\n\r\nSymbol;Name;Quantity;Avg. Price;Entry Date\r\n"
+        "a;Acme;1.200,5;90,25;12 Jul 2016\r\n;;;;\r\n",
+        "Ticker\tShares\tAverage Cost\tAcquired\n"
+        'A\t"1,000"\t$90.25\tJul 13, 2016\nA\t200.5\t$90.25\tJul 12, 2016\nZ\t0\n',
     ],
 )
 def test_holdings_as_brokers_export_them(text, tmp_path):
@@ -195,8 +197,8 @@ def test_holdings_that_are_unclear_are_refused(holder, text, message, tmp_path):
         ("B", None, "2024-03-08", "2024-03-11 14:00", "2024-03-08"),  # Friday's bar on Monday
         ("B", None, "2024-03-08", "2024-03-12 08:00", None),
         ("B", None, "2024-03-11", "2024-03-11 22:00", "2024-03-11"),
-        ("D", "UTC", "2024-03-08", "2024-03-10 00:30", None),  # coins have weekends
-        ("D", "UTC", "2024-03-09", "2024-03-09 13:00", "2024-03-08"),  # and a day that is not over
+        ("D", None, "2024-03-08", "2024-03-10 00:30", None),  # coins have weekends
+        ("D", None, "2024-03-09", "2024-03-09 13:00", "2024-03-08"),  # and a day that is not over
         ("h", "UTC", "2024-03-09 12:00", "2024-03-09 12:30", "2024-03-09 11:00"),
         ("h", "UTC", "2024-03-09 10:00", "2024-03-09 12:30", None),
         ("W-MON", None, "2024-03-04", "2024-03-15", "2024-03-04"),

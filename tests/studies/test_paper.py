@@ -191,9 +191,9 @@ def test_a_folder_takes_one_process_and_the_terms_that_it_began_with(agent, serv
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 2', '"format": 99', "Upgrade btdqn"),
-        ('"equity": 10000.0', '"equity": 10001.0', "trades otherwise"),
-        ('"bars": [[', '"bars": [[[', "Line 2 of"),
+        ('"format": 3', '"format": 99', "Upgrade btdqn"),
+        ('"equity": 10000.0', '"equity": 10001.0', "The last line of"),
+        ('"bars": {', '"bars": {{', "Line 51 from the end"),
     ],
 )
 def test_a_journal_that_cannot_be_trusted_is_refused_and_left_alone(agent, serve, tmp_path, old, new, message):

@@ -98,7 +98,7 @@ def test_it_equals_a_backtest_through_a_listing_a_halt_an_outage_and_a_kill(agen
     assert_as_backtest(btdqn.load_run(folder), agent, MARKET, 51, slippage=0.0005)
     assert (read_paper(folder).positions != 0).any().all()
     entries = [json.loads(line) for line in (folder / "journal.jsonl").read_text().splitlines()[1:]]
-    absent = np.array([[bar is None for bar in entry["bars"]] for entry in entries[-51:]])
+    absent = np.array([[name not in entry["bars"] for name in MARKET] for entry in entries[-51:]])
     assert absent.T.tolist() == [(~TIMES[FIRST:261].isin(bars.index)).tolist() for bars in DATA.values()]
 
 
@@ -148,7 +148,7 @@ def test_bad_input(agent, clock, tmp_path):
         with pytest.raises(SettingsError, match="sources was"):
             trade(agent, tmp_path, FIRST, exchange, SOURCES[1:])
     journal = tmp_path / "journal.jsonl"
-    journal.write_text(journal.read_text().replace("null, [", "[", 1))
+    journal.write_text(journal.read_text().replace(": [", ": [1, ", 4))
     with pytest.raises(StorageError, match="Line 2 of"):
         read_paper(tmp_path)
 

@@ -15,6 +15,7 @@ from btdqn import SettingsError, StorageError
 from btdqn.cli import main
 from btdqn.studies.tuning import tune
 from tests.feeds.samples import random_bars
+from tests.markets import signalled
 
 BARS = random_bars(750, "h", "2024-01-01", "UTC")
 CUT = 600
@@ -213,3 +214,27 @@ def test_a_winner_that_only_holds_a_rising_market_gets_no_confidence(tmp_path):
     result = tune(rising, tmp_path, **QUICK | {"trials": 3, "min_evidence": 100, "space": {"gamma": [0.1, 0.5, 0.9]}})
     assert result.summary["tuning"]["deflated_sharpe"] is None
     assert "the winner only held" in " ".join(result.summary["notes"])
+
+
+def test_the_winner_chooses_its_columns_and_is_written_for_config(tmp_path):
+    bars = signalled(bars=900, edge=0.003)
+    bars["junk"] = np.random.default_rng(1).normal(size=len(bars))
+    fixed = {"members": 2, "episodes": 10, "updates": 5, "fee": 0, "screening": None, "min_evidence": None}
+    options = {
+        "space": {"gamma": [0.5]},
+        "columns": ["signal", "junk"],
+        "choose_columns": True,
+        "folds": 1,
+        "workers": 1,
+    }
+    result = btdqn.tune(bars, tmp_path, trials=4, **options, **fixed)
+    assert len({str(row["settings"]) for row in result.summary["tuning"]["table"]}) == 4
+    assert "signal" in result.agent.settings.columns
+    written = btdqn.settings.read_toml(best := tmp_path / "best.toml")
+    assert btdqn.train(bars[:720], **written).settings == result.agent.settings
+
+    best.write_text("gamma = 0.1")
+    assert "best.toml is yours" in " ".join(btdqn.tune(bars, tmp_path, trials=4, **options, **fixed).summary["notes"])
+    assert best.read_text() == "gamma = 0.1"
+    listed = options | {"space": {"columns": [["junk"], ["signal"]]}, "choose_columns": False, "columns": ()}
+    assert btdqn.tune(bars, tmp_path / "listed", **listed, **fixed).agent.settings.columns == ("signal",)

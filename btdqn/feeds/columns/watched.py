@@ -11,9 +11,6 @@ from btdqn.errors import DataError
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
 from btdqn.feeds.freshness import bar_ends, next_due
 
-# Daily bars of neighbouring zones, such as New York's and Chicago's, are those of one session.
-NEIGHBOURS = pd.Timedelta(hours=2)
-
 
 @dataclass(frozen=True)
 class Watched:
@@ -55,15 +52,15 @@ class Watched:
         self, ends: pd.DatetimeIndex, closes: pd.DatetimeIndex, size: pd.Timedelta
     ) -> tuple[pd.DatetimeIndex, pd.DatetimeIndex]:
         """When its values were known and when an asset closed, on one clock."""
-        daily = [bar_size(self.values.index) >= DAY, size >= DAY]
-        if ends.tz and closes.tz:
-            ends, closes = ends.tz_convert("UTC") - NEIGHBOURS * int(all(daily)), closes.tz_convert("UTC")
-        elif any(daily) or not (ends.tz or closes.tz):
-            # A day without a zone ends at midnight UTC, by when every exchange has closed.
-            ends, closes = (t.tz_convert("UTC") if t.tz and not all(daily) else t for t in (ends, closes))
-        else:
+        daily = bar_size(self.values.index) >= DAY, size >= DAY
+        if not any(daily) and bool(ends.tz) != bool(closes.tz):
             raise DataError(
                 f"Only one of {self.name} and the bars has a time zone, so they cannot be joined. Name the other's "
                 "with --tz (tz=)."
             )
+        # A day is a date, and ends at midnight UTC, by when every exchange has closed.
+        ends, closes = (
+            times.tz_convert("UTC") if times.tz and not by_date else times
+            for times, by_date in zip((ends, closes), daily, strict=True)
+        )
         return (ends.tz_localize(None) + self.delay).as_unit("us"), closes.tz_localize(None).as_unit("us")

@@ -90,7 +90,10 @@ def _own_columns(table: Table, name: str) -> list[int]:
         raise table.error(f"the name {name!r} is taken, so it cannot be one of your own columns (columns=).")
     found = [n for n, label in enumerate(table.labels) if label.casefold() == name.casefold()]
     if not found:
-        raise table.error(f"there is no column {name!r} among {', '.join(filter(None, table.labels))[:200]}.")
+        raise table.error(
+            f"there is no column {name!r} among {', '.join(filter(None, table.labels))[:200]}. If it was watched or "
+            "computed for training, give the same --watch, --delay and --column (watch=, delay=, columns=)."
+        )
     return found
 
 

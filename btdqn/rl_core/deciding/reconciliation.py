@@ -25,14 +25,16 @@ def reconcile(rules: Rules, prices: Prices, account: np.ndarray, lookback: int) 
         return
     values = units[held] * prices.close[:, held]
     equity = np.maximum(account[CASH] + values.sum(axis=1, keepdims=True), TINY**0.5)
-    weights, allowed = values / equity, TOLERANCE + rules.headroom + rules.lot / np.abs(units[held])
+    weights, lots, allowed = values / equity, rules.lot * prices.close[:, held] / equity, TOLERANCE + rules.headroom
     if rules.sizing == ALLOCATION:
-        account[[HOLDING, REFUSED]] = _state_of_benchmark(rules, prices, weights, equity[:, 0], allowed, lookback)
+        account[[HOLDING, REFUSED]] = _state_of_benchmark(
+            rules, prices, weights, equity[:, 0], np.median(lots, axis=1), lookback
+        )
         return
     fits = []
     for holding, aim in enumerate(rules.weights):
         if (np.sign(aim[held]) == np.sign(units[held])).all():
-            errors = (np.abs(weights / aim[held] - 1) - allowed).max(axis=1)
+            errors = ((np.abs(weights - aim[held]) - lots) / np.abs(aim[held])).max(axis=1) - allowed
             row = errors.argmin()
             # A part that does not buy one lot is never held.
             lacks = (~held & (np.abs(aim) * equity[row] * (1 - rules.headroom) > rules.lot * prices.close[row])).any()
@@ -41,16 +43,17 @@ def reconcile(rules: Rules, prices: Prices, account: np.ndarray, lookback: int) 
 
 
 def _state_of_benchmark(
-    rules: Rules, prices: Prices, weights: np.ndarray, equity: np.ndarray, allowed: np.ndarray, lookback: int
+    rules: Rules, prices: Prices, weights: np.ndarray, equity: np.ndarray, lot: np.ndarray, lookback: int
 ) -> tuple[float, float]:
     """If the account once was equal parts, the market since then says whether they are due to be restored."""
     typical = np.median(weights, axis=1)
     unequal = np.median(np.abs(weights / typical[:, None] - 1), axis=1)
     parts = np.clip(prices.candidates.sum(axis=1), 1, rules.max_holdings or None)
+    part = np.minimum(1 / parts, rules.max_position)
+    allowed = TOLERANCE + rules.headroom + lot / part
     # Under a target for the volatility, the sizing itself minds how much is invested.
-    short = 1 - typical / np.minimum(1 / parts, rules.max_position) * (not rules.target_volatility or np.nan)
-    fits = (typical > 0) & ~(np.abs(short) > np.median(allowed)) & (2 * weights.shape[1] >= parts)
-    if not (fits := fits & (unequal <= np.median(allowed))).any():
+    sized = (np.abs(typical / part - 1) <= allowed) | bool(rules.target_volatility)
+    if not (fits := (typical > 0) & sized & (unequal <= allowed) & (2 * weights.shape[1] >= parts)).any():
         return TILTED, 0
     bought = int(np.where(fits, unequal, np.inf).argmin())
     first = max(bought, lookback, int(np.searchsorted(prices.times, prices.times[-1] - TWO_MONTHS)))

@@ -81,6 +81,7 @@ def _still(values: np.ndarray, step: float, prices: Prices) -> np.ndarray:
     # Against the last value that there was, so that a column with a value now and then moves with each.
     latest = np.maximum.accumulate(np.arange(len(values))[:, None] * ~np.isnan(values))
     moved = np.abs(np.diff(np.take_along_axis(values, latest, axis=0), axis=0, prepend=np.nan)) > STILL * step
+    moved |= ~np.isnan(values) & ((~np.isnan(values)).cumsum(axis=0) == 1)
     return ~np.asarray(moved if prices.listing is None else moved.any(axis=1))
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from btdqn.errors import DataError, SettingsError
-from btdqn.feeds.files.cells import Table
+from btdqn.feeds.files.cells import Table, check_size
 from btdqn.feeds.files.dates import read_times
 from btdqn.feeds.files.numbers import read_numbers
 from btdqn.rl_core.market.assets import same_asset
@@ -133,8 +133,10 @@ def _table(text: str, origin: str) -> tuple[Table, dict[str, int]]:
             found = {key: [plain.index(name) for name in names if name in plain] for key, names in LABELS.items()}
             if found["asset"] and found["units"]:
                 rows = _split(lines[number:], separator)
-                cells = pd.DataFrame(rows, range(number + 1, len(lines) + 1), dtype="str")
-                cells = cells.reindex(columns=range(max(len(labels), cells.shape[1]))).fillna("").astype("str")
+                width = max(map(len, [labels, *rows]))
+                check_size(origin, len(rows), width)
+                padded = [row + [""] * (width - len(row)) for row in rows]
+                cells = pd.DataFrame(padded, range(number + 1, len(lines) + 1), range(width), dtype="str")
                 table = Table(origin, "", cells, labels, separator=separator)
                 if (wide := (cells.iloc[:, len(labels) :] != "").any(axis=1)).any():
                     raise table.error(

@@ -51,7 +51,7 @@ def is_read_here(data: Data) -> bool:
 def finished(market: Market) -> Market:
     """Without a last bar that is surely still open."""
     index, size = market.index, pd.Timedelta(seconds=market.bar_seconds)
-    round_the_clock = size >= DAY and (index[-10:].dayofweek >= 5).sum() >= 2 and size < WEEK
+    round_the_clock = size >= DAY and (index[-10:].day_of_week >= 5).sum() >= 2 and size < WEEK
     knowable = round_the_clock or (size < DAY and index.tz is not None)
     if knowable and index[-1] <= _now(index) < bar_ends(index[-1:], size)[0]:
         note = f"The bar of {time_name(index[-1])} is still open, and was left out."

@@ -46,7 +46,7 @@ def advice(market: Market, schedule: Schedule, costs: Costs, ranking: Ranking) -
             f"{longer} a move is large enough to pay for it{'' if dear else '; a lower --fee does the same'}."
         )
     bars = agent.evidence.bars if agent.evidence else len(market)
-    assets = max(1.0, prices.members.sum(axis=1).mean()) if agent.task.universe else 1
+    assets = max(1.0, float(prices.members.sum(axis=1).mean())) if agent.task.universe else 1
     if (wanted := math.ceil(((needed + POWER) / FAINT) ** 2 / bars)) > assets:
         lines.append(
             f"Try more assets: {bars:,} training bars{f' of {assets:,.0f} assets' * (assets > 1)} can show only a "
