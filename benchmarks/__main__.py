@@ -6,6 +6,7 @@ import sys
 NAMES = [
     "learning",
     "backtesting",
+    "deciding",
     "real",
     "universes",
     "evidence",

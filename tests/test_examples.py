@@ -28,12 +28,34 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/first-backtest.md", "docs/strategy.md", "docs/tasks.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", *(f"docs/{name}.md" for name in ("first-backtest", "strategy", "tasks", "decide", "own-ideas"))],
+)
 def test_the_python_in_a_page_runs(page, capsys):
     names = {}
     for block in blocks(ROOT / page, "python"):
         exec(block, names)
     assert re.search(r"\d", capsys.readouterr().out)
+
+
+def test_the_way_from_an_idea_to_tomorrows_orders():
+    printed = {}
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/orders.md").read_text("utf-8"), re.DOTALL):
+        if language != "sh":
+            name, _, text = block.removeprefix("# ").partition("\n")
+            Path(name).write_text(text, encoding="utf-8")
+        for program, *words in map(shlex.split, block.splitlines() if language == "sh" else ()):
+            if program == "python":
+                runpy.run_path(*words)
+            else:
+                done = CliRunner().invoke(main, words, catch_exceptions=False)
+                assert done.exit_code == 0, done.output
+                printed[words[0]] = done.stdout
+    assert "Better than buy-and-hold" in printed["run"]
+    assert "Rising" in printed["run"]
+    assert re.search(r"S\d\d +buy \d+ ", printed["decide"])
+    assert Path("runs/paper/journal.jsonl").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -18,7 +18,8 @@ from tests.feeds.standins import Exchange
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests" / "stored" / "0.1.0"
 SAMPLES = {
-    version: json.loads((STORED.with_name(version) / "expected.json").read_text()) for version in ("0.1.0", "format-2")
+    version: json.loads((STORED.with_name(version) / "expected.json").read_text())
+    for version in ("0.1.0", "format-2", "format-3")
 }
 EXPECTED = SAMPLES["0.1.0"]
 
@@ -28,7 +29,8 @@ EXPECTED = SAMPLES["0.1.0"]
 def test_a_stored_agent_ends_at_its_stated_value(version, name, engine):
     expected, file = SAMPLES[version]["agents"][name], STORED.with_name(version) / "agents" / f"{name}.safetensors"
     market = btdqn.read_market(*(STORED / f"{asset}.csv" for asset in expected["assets"]))
-    result = getattr(btdqn, engine)(file, market, fee=0.001, slippage=0)
+    watch = expected.get("watch") and STORED / expected["watch"]
+    result = getattr(btdqn, engine)(file, market, fee=0.001, slippage=0, watch=watch)
     assert result.equity.iloc[-1] == pytest.approx(expected["final_value"], rel=1e-9)
     assert len(result.fills) == expected["fills"]
 
@@ -78,6 +80,20 @@ def test_a_stored_paper_run_goes_on(version, tmp_path, monkeypatch):
         clients = {"binance": exchange.client()}
         result = btdqn.paper(folder / "agent.safetensors", "binance:BTC/USDT", folder, until=until, clients=clients)
     assert result.equity.iloc[:-5].tolist() == before.tolist()
+
+
+def test_an_older_journal_that_the_agent_does_not_bear_out_is_left_alone(tmp_path):
+    journal = shutil.copytree(STORED / "paper", tmp_path / "paper") / "journal.jsonl"
+    journal.write_text(text := journal.read_text().replace('"equity": 10000.0', '"equity": 10001.0', 1))
+    with pytest.raises(btdqn.StorageError, match="trades otherwise than its journal says"):
+        btdqn.paper(journal.parent, "binance:BTC/USDT", journal.parent)
+    assert journal.read_text() == text
+
+
+def test_a_stored_run_of_format_3_keeps_its_reasons():
+    result = btdqn.load_run(folder := STORED.with_name("format-3") / "paper")
+    assert result.trades["reasons"].tolist() == pd.read_csv(folder / "trades.csv")["reasons"].tolist() != []
+    assert len(result.inputs) == 6
 
 
 def test_a_stored_cache_is_used(tmp_path, monkeypatch):

@@ -53,7 +53,7 @@ def test_seen_bars_are_labelled_and_get_no_verdict(agent, data):
 
 
 def test_too_few_bars_are_refused(agent, data):
-    with pytest.raises(btdqn.DataError, match="needs 20 to warm up"):
+    with pytest.raises(btdqn.DataError, match="needs 21 for its first decision"):
         btdqn.backtest(agent, {"A": data["A"].iloc[300:321]})
 
 

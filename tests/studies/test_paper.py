@@ -147,7 +147,7 @@ def test_it_waits_for_a_bar_that_the_agent_has_not_seen(agent, serve, tmp_path, 
 def test_with_too_little_history_it_warms_up_on_live_bars(agent, clock, serve, tmp_path, caplog):
     serve(bars=BARS.iloc[590:])
     clock.step = 30 * HOUR
-    with pytest.raises(btdqn.DataError, match="warm up"), pytest.warns(btdqn.BtdqnWarning, match="never decided"):
+    with pytest.raises(btdqn.DataError, match="warm up"):
         paper(agent, SOURCE, tmp_path, until=TIMES[601])
     result = paper(agent, SOURCE, tmp_path, until=TIMES[640])
     assert_as_backtest(result, agent, {"BTC/USDT": BARS.iloc[590:]}, 640, first=589 + agent.warm_up())
@@ -193,7 +193,7 @@ def test_a_folder_takes_one_process_and_the_terms_that_it_began_with(agent, serv
     [
         ('"format": 3', '"format": 99', "Upgrade btdqn"),
         ('"equity": 10000.0', '"equity": 10001.0', "The last line of"),
-        ('"bars": {', '"bars": {{', "Line 51 from the end"),
+        ('"bars": {', '"bars": {{', "Line 2 of"),
     ],
 )
 def test_a_journal_that_cannot_be_trusted_is_refused_and_left_alone(agent, serve, tmp_path, old, new, message):

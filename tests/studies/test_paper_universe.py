@@ -148,7 +148,7 @@ def test_bad_input(agent, clock, tmp_path):
         with pytest.raises(SettingsError, match="sources was"):
             trade(agent, tmp_path, FIRST, exchange, SOURCES[1:])
     journal = tmp_path / "journal.jsonl"
-    journal.write_text(journal.read_text().replace(": [", ": [1, ", 4))
+    journal.write_text(journal.read_text().replace('"S0/USDT": [', '"S0/USDT": [1, ', 1))
     with pytest.raises(StorageError, match="Line 2 of"):
         read_paper(tmp_path)
 
