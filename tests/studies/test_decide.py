@@ -175,6 +175,16 @@ def test_holdings_as_brokers_export_them(text, tmp_path):
     )
 
 
+def test_a_file_without_positions_is_an_account_in_cash(holder, tmp_path):
+    (file := tmp_path / "holdings.csv").write_text("asset,units\nTotal,0\n")
+    assert asked(holder, holdings=file, cash=500).as_dict() == asked(holder, cash=500).as_dict()
+
+
+def test_a_side_gives_the_units_their_sign(holder):
+    frame = pd.DataFrame({"Side": ["Short"], "Qty": [5]}, pd.Index(["A"], name="Symbol"))
+    assert asked(holder, holdings=frame, cash=5000).held["A"] == -5
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

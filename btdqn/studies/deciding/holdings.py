@@ -25,6 +25,7 @@ LABELS = {
     "units": ("units", "quantity", "qty", "qtyquantity", "shares", "position", "held", "holding", "size", "amount"),
     "price": ("entryprice", "averageprice", "avgprice", "averagecost", "avgcost", "averagecostbasis", "costprice"),
     "date": ("entrydate", "entrytime", "dateacquired", "acquired", "opendate", "purchasedate", "bought"),
+    "side": ("side", "direction", "longshort"),
 }
 MOST_BYTES = 5 * 2**20  # 50,000 lines
 EXAMPLE = "Write a header like asset,units,entry_price,entry_date and a line for each position."
@@ -111,11 +112,16 @@ def _read_text(
 ) -> list[tuple[str, Position]]:
     table, columns = _table(text, origin)
     cells = table.cells[list(columns.values())]
-    cells = cells[(cells != "").any(axis=1)]
+    cells = cells[(cells != "").any(axis=1) & ~cells[columns["asset"]].str.fullmatch(r"(?i)(account )?total:?")]
+    if cells.empty:
+        return []
     names, numeric = cells[columns["asset"]], [columns[key] for key in ("units", "price") if key in columns]
     numbers = read_numbers(cells[numeric], table, decimal).set_axis(["units", "price"][: len(numeric)], axis=1)
     if (lacking := (names == "") | numbers["units"].isna()).any():
         raise table.error("a position needs an asset and its units. Mend the line, or delete it.", lacking.idxmax())
+    if "side" in columns:
+        short = cells[columns["side"]].str.casefold().isin(["short", "sell", "s"])
+        numbers["units"] = numbers["units"].mask(short, -numbers["units"].abs())
     if "date" in columns and len(dates := cells[columns["date"]][lambda dates: dates != ""]):
         wall, utc = read_times(dates, table.labels[columns["date"]], table, dayfirst)
         numbers["time"] = pd.Series(wall if utc is None else utc, dates.index)
