@@ -45,6 +45,7 @@ def test_a_watched_series_is_joined_as_it_was_known_at_each_close(asset, series,
     "text",
     [
         "DATE,T10Y2Y\n2015-01-01,0.25\n2015-01-02,.\n2015-01-05,0\n2015-01-06,-0.5\n",
+        "date,spread\n42005,0.25\n42009,0\n42010,-0.5\n",
         "Zinsen\nDatum;Wert\n06.01.2015;-0,5\n05.01.2015;0\n\n01.01.2015;0,25\n",
         "Date,Open,High,Low,Close\n2015-01-01,1,1,0,0.25\n2015-01-05,0,0,0,0\n2015-01-06,0,0,-1,-0.5\nTotal\n",
     ],

@@ -52,7 +52,7 @@ def _of_tables(tables: list[Table], options: Options) -> dict[str, pd.Series]:
     """Through the reader of prices, which knows dates and numbers: each series is a column beside a close of 1."""
     found = {}
     for table in tables:
-        _, taken = layout.find_times(table)
+        taken = list(dict.fromkeys(layout.find_times(table)[1]))
         taken += [] if (tickers := layout.find_ticker_column(table, taken)) is None else [tickers]
         columns = {
             ticker or table.name: (fields.get("adjusted") or fields["close"])[0]
