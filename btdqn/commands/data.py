@@ -34,6 +34,8 @@ def check(data: Sequence[str], reading: dict[str, Any], as_json: bool) -> None:
 @flags.with_json
 def fetch(sources: Sequence[str], out: Path | None, as_json: bool, **reading: Any) -> None:
     """Download bars into the cache, from a ccxt exchange (binance:BTC/USDT) or Yahoo (yahoo:AAPL)."""
+    from btdqn.feeds.sources import FailedDownloads
+
     if out and len(sources) > 1:
         raise click.UsageError("--out takes the bars of one source.")
     for source in sources:
@@ -43,7 +45,12 @@ def fetch(sources: Sequence[str], out: Path | None, as_json: bool, **reading: An
             )
     if out:
         outputs.check_export_file(out)
-    market = read(sources, reading, ())
+    try:
+        market = read(sources, reading, ())
+    except FailedDownloads as error:
+        if error.downloaded:
+            show_checks(btdqn.feeds.check(*error.downloaded), as_json)
+        raise
     if out:
         with outputs.exporting(out) as scratch:
             next(iter(market.values())).to_csv(scratch, index_label="time")

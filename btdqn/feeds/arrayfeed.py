@@ -62,10 +62,10 @@ class ArrayFeed(bt.feed.DataBase):
         self._row = 0
 
     def resample(self, **options: Any) -> None:
-        super().resample(**_joining(options))
+        super().resample(**joining(options))
 
     def replay(self, **options: Any) -> None:
-        super().replay(**_joining(options))
+        super().replay(**joining(options))
 
     def preload(self) -> None:
         # Filters and tzinput act on each bar as it loads, and lookahead has already padded the buffers.
@@ -100,7 +100,7 @@ class ArrayFeed(bt.feed.DataBase):
         return True
 
 
-def _joining(options: dict[str, Any]) -> dict[str, Any]:
+def joining(options: dict[str, Any]) -> dict[str, Any]:
     """Join bars within the day by their starts, as `interval=` does, unless the caller says where the edges are."""
     intraday = bt.TimeFrame.Ticks < options.get("timeframe", bt.TimeFrame.Days) < bt.TimeFrame.Days
     return BY_STARTS | options if intraday and not options.keys() & {*BY_STARTS, "bar2edge", "rightedge"} else options

@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DownloadError, SettingsError
-from btdqn.feeds.arrayfeed import timeframe_of
-from btdqn.feeds.clock import parse_interval, to_float_days
+from btdqn.feeds.arrayfeed import BY_STARTS, joining, size_of, timeframe_of
+from btdqn.feeds.clock import DAY_MS, parse_interval, to_float_days, to_milliseconds
 from btdqn.feeds.options import Options
 from btdqn.feeds.remote import exchange
-from btdqn.feeds.remote.downloads import source_timeframe
-from btdqn.feeds.remote.retries import ATTEMPTS
+from btdqn.feeds.remote.clients import Clients, is_refusal, limits, remarks, sizes
+from btdqn.feeds.remote.history import MILLISECOND, ShiftedBars, bar_start, timeframes
+from btdqn.feeds.remote.retries import ATTEMPTS, Unavailable
 from btdqn.feeds.resampling import bar_starts, joined
 from btdqn.feeds.vocabulary import COLUMNS, PRICES
 
@@ -46,26 +47,35 @@ def source_names(sources: Sequence[str]) -> list[str]:
     return [symbol if symbols.count(symbol) == 1 else f"{venue}:{symbol}" for venue, symbol in parts]
 
 
-def bar_start(moment: float, size: pd.Timedelta, shift: int = 0) -> int:
-    """When the bar that holds a moment begins, or the one `shift` bars on. Both times are Unix milliseconds."""
-    start = bar_starts(pd.to_datetime([int(moment)], unit="ms"), size)
-    middle = start + size * (shift + 0.5)  # months differ in length
-    return int(bar_starts(middle, size).as_unit("ms").asi8[0])
-
-
 class _Watch:
     """One symbol. `bars` holds those not yet taken, and none is still to come before `reached`."""
 
     def __init__(self, client: ccxt.Exchange, symbol: str, size: pd.Timedelta) -> None:
         self.client, self.symbol, self.size = client, symbol, size
-        self.timeframe = source_timeframe(client.id, client.timeframes or (), size)
-        self.step = parse_interval(self.timeframe)
+        self.timeframes = timeframes(client.id, sizes(client, symbol), size)  # the first is the one in use
         self.bars = pd.DataFrame(columns=list(COLUMNS), index=pd.Index([], "int64"), dtype=float)
-        self.reached, self.answered, self.refused = 0, False, False
+        self.market, self.reached, self.answered, self.refused = "", 0, False, False
+
+    @property
+    def step(self) -> pd.Timedelta:
+        return parse_interval(self.timeframes[0])
 
     def fetch(self, stop: int) -> None:
         attempts = 1 if self.answered else ATTEMPTS
-        for page, reached in exchange.pages(self.client, self.symbol, self.timeframe, self.reached, stop, attempts):
+        if not self.market:
+            self.market = exchange.market(self.client, self.symbol, attempts)
+            for remark in remarks(self.client, self.symbol, self.market):
+                log.warning(remark)
+        try:
+            self._add(exchange.pages(self.client, self.market, self.timeframes[0], self.reached, stop, attempts))
+        except ShiftedBars:
+            if len(self.timeframes) == 1:
+                raise
+            del self.timeframes[0]
+            self.fetch(stop)
+
+    def _add(self, pages: Iterable[tuple[pd.DataFrame, int]]) -> None:
+        for page, reached in pages:
             # The clock alone does not finish a bar: the exchange may still be adding to it.
             page = page[page.index < reached].fillna({"volume": 0.0})
             sound = (page[list(PRICES)].gt(0) & np.isfinite(page[list(PRICES)])).all(axis=1)
@@ -112,11 +122,10 @@ class LiveMarket:
         self.ended = False
         self._since, self._stop, self._known = since, stop, iter(known)
         self._watches, self._due, self._pause, self._begun = list[_Watch](), 0.0, PAUSE, False
-        shared: dict[tuple[str, bool], ccxt.Exchange] = {}  # a client keeps to the rate limit only by itself
+        shared = Clients()
         for venue, symbol in map(split_source, sources):
-            if (kind := (venue, ":" in symbol)) not in shared:
-                shared[kind] = (clients or {}).get(venue) or exchange.connect(venue, symbol)
-            self._watches.append(_Watch(shared[kind], symbol, size))
+            self._watches.append(_Watch((clients or {}).get(venue) or shared.of(venue, symbol), symbol, size))
+        self._lag = max(limits(watch.client).lag for watch in self._watches)
 
     def feeds(self) -> list["LiveFeed"]:
         make: Any = LiveFeed  # Backtrader's metaclass takes the params
@@ -143,7 +152,7 @@ class LiveMarket:
         edges = [watch.edge for watch in self._watches]
         edge = min(edges)
         if self.universe and not outage:  # a bar that the others have, and that is overdue, is not coming
-            edge = max(edge, min(max(edges), bar_start(asked * 1000 - exchange.SETTLING, self.size)))
+            edge = max(edge, min(max(edges), bar_start(asked * 1000 - self._lag, self.size)))
         frames = [watch.take(edge) for watch in self._watches]
         join = pd.Index.union if self.universe else pd.Index.intersection
         times = reduce(join, (bars.index for bars in frames)).sort_values().tolist()
@@ -152,25 +161,27 @@ class LiveMarket:
         self.outage, self.ended = outage, edge >= self._stop
         now, closing = time.time(), bar_start(edge, self.size, 1) / 1000
         self._pause = PAUSE if times or now < closing else min(2 * self._pause, LONGEST_PAUSE)
-        overdue = closing + exchange.SETTLING / 1000
-        self._due = max(min(now + self._pause, overdue if asked < overdue else np.inf), closing)
+        overdue = closing + self._lag / 1000
+        self._due = max(min(now + self._pause, overdue if asked < overdue else np.inf), closing, self._due)
 
     def _fetch(self, stop: int) -> str | None:
         """Ask for each source's new bars, and return the cause of any outage."""
-        outage, down = None, set[int]()
+        outage, down = None, set[str]()
         for watch in self._watches:
             watch.reached = watch.reached or self._since
             try:
-                if watch.reached < stop and id(watch.client) not in down:
+                if watch.reached < stop and watch.client.id not in down:
                     watch.fetch(stop)
             except DownloadError as error:
                 cause = str(error).partition(". ")[0].rstrip(".")
-                if self.universe and self._begun and exchange.is_refusal(error):
+                if isinstance(error, Unavailable):
+                    self._due = max(self._due, error.until)
+                if self.universe and self._begun and is_refusal(error):
                     if not watch.refused:
                         log.warning("%s. %s counts as halted.", cause, watch.symbol)
                     watch.refused = True
                 elif watch.answered or watch.refused:
-                    outage, down = cause, down | {id(watch.client)}
+                    outage, down = cause, down | {watch.client.id}
                 else:  # a wrong symbol or a blocked country does not mend itself
                     raise
         return outage
@@ -180,6 +191,28 @@ class LiveMarket:
             self._begun = True
             for queue, bar in zip(self.queues, bars, strict=True):
                 queue.append((moment, bar))
+
+
+class _Joiner(bt.Resampler):
+    """Joins bars within the day by their starts, and delivers a longer one as soon as its last part has come."""
+
+    def __init__(self, data: bt.AbstractDataBase) -> None:
+        self._step = size_of(data.p.timeframe, data.p.compression) // MILLISECOND
+        self._size = size_of(self.p.timeframe, self.p.compression) // MILLISECOND
+        super().__init__(data)
+
+    def _start_of(self, moment: float) -> float:
+        return moment - moment % DAY_MS % self._size
+
+    def __call__(self, data: bt.AbstractDataBase) -> bool:
+        moment = to_milliseconds(data.datetime[0])
+        if self.bar.isopen() and to_milliseconds(self.bar.datetime) < self._start_of(moment):
+            self.last(data)
+        self.bar.bupdate(data)
+        data.backwards()
+        if self._start_of(moment + self._step) > moment:
+            self.last(data)
+        return True
 
 
 class LiveFeed(bt.feed.DataBase):
@@ -205,6 +238,20 @@ class LiveFeed(bt.feed.DataBase):
     def qbuffer(self, savemem: int = 0, replaying: bool = False) -> None:
         # Under exactbars, looking for a bar that has not come would push the last one out of a buffer of one.
         super().qbuffer(savemem, replaying=True)
+
+    def resample(self, **options: Any) -> None:
+        by_starts = BY_STARTS.items() <= (options := joining(options)).items()
+        self.addfilter(_Joiner if by_starts else bt.Resampler, **options)
+
+    def replay(self, **options: Any) -> None:
+        self.addfilter(bt.Replayer, **joining(options))
+
+    def clone(self, **options: Any) -> Any:
+        make: Any = _Clone
+        return make(dataname=self, **options)
+
+    def _check(self, forcedata: Any = None) -> None:
+        """Backtrader would end a joined bar by the wall clock, while its last part has yet to finish."""
 
     def next(self, datamaster: Any = None, ticks: bool = True) -> bool | None:
         # Cerebro asks again where a feed had no bar. Its later one must wait, as exactbars could not take it back.
@@ -237,6 +284,12 @@ class LiveFeed(bt.feed.DataBase):
         for column, value in zip(COLUMNS, bar, strict=True):
             getattr(self.lines, column)[0] = value
         return True
+
+
+class _Clone(bt.feed.DataClone):
+    """What Cerebro resamples or replays when the feed itself has been added too."""
+
+    resample, replay, _check = LiveFeed.resample, LiveFeed.replay, LiveFeed._check
 
 
 def live_feeds(

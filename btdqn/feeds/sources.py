@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,13 +17,24 @@ from btdqn.feeds.files.cells import check_assets, from_frame
 from btdqn.feeds.files.cleaning import NoBars, those_with_bars
 from btdqn.feeds.files.formats import price_files, read_file
 from btdqn.feeds.files.reader import read_table
+from btdqn.feeds.files.stale_closes import without_early_ranges
 from btdqn.feeds.files.validation import check_prices
 from btdqn.feeds.options import Options
 from btdqn.feeds.vocabulary import COLUMNS, meaning
 from btdqn.progress import Progress
+from btdqn.rl_core.market.assets import MOST_LISTED, listed
+
+if TYPE_CHECKING:
+    from btdqn.feeds.remote.downloads import Downloader
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
 _SOURCE_NAME = re.compile(r"([A-Za-z][A-Za-z0-9]+):(?![\\/])(.*)")  # one letter would be a Windows drive
+
+
+class FailedDownloads(DownloadError):
+    """Some sources of several. `downloaded` has the bars of the others."""
+
+    downloaded: Sequence[pd.DataFrame] = ()
 
 
 def read_bars(source: Source, **options: Any) -> pd.DataFrame:
@@ -40,14 +51,8 @@ def read_bars(source: Source, **options: Any) -> pd.DataFrame:
 def read_market(*sources: Source, **options: Any) -> dict[str, pd.DataFrame]:
     """Every asset in the sources by name, each as `read_bars` gives it. They are not aligned."""
     chosen = Options.of(**options)
-    frames, failures = [], []
-    for source in sources:
-        try:
-            frames += _read(source, chosen)
-        except DownloadError as error:  # the other downloads still reach the cache, and all failures are told at once
-            failures.append(error)
-    if failures:
-        raise DownloadError(" ".join(map(str, failures))) from failures[0]
+    pairs = zip(sources, _downloads(sources, chosen), strict=True)
+    frames = [bars for source, downloaded in pairs for bars in downloaded or _read(source, chosen)]
     held = {bars.attrs["name"].upper() for bars in frames}
     if lacking := [ticker for ticker in chosen.tickers if ticker.upper() not in held]:
         raise DataError(f"--ticker (tickers=) names {', '.join(lacking)}, which the data does not have.")
@@ -68,11 +73,12 @@ def _trusted(items: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
 def as_market(data: Any, *, columns: Sequence[str] = ()) -> dict[str, pd.DataFrame]:
     """A frame, a series of closes, a source, a list of these or a mapping by name, as a market.
 
-    A frame that is already clean is only checked, and keeps its index exactly.
+    A frame that is already clean is only checked, also for stale closes, and keeps its index exactly.
     """
     options = Options.of(columns=columns)
+    sources = list(data.values()) if isinstance(data, Mapping) else data if isinstance(data, list | tuple) else [data]
+    sources = [bars[0] if bars else source for source, bars in zip(sources, _downloads(sources, options), strict=True)]
     if not isinstance(data, Mapping):
-        sources = data if isinstance(data, list | tuple) else [data]
         return _by_name(bars for source in sources for bars in _take(source, options))
 
     def read(name: str, source: Source) -> list[pd.DataFrame]:
@@ -80,7 +86,9 @@ def as_market(data: Any, *, columns: Sequence[str] = ()) -> dict[str, pd.DataFra
             raise NoBars(f"{name} has no rows of prices. Check the period that it was cut to.")
         return [_only(_by_name(_take(source, options, name)))]
 
-    return _by_name(those_with_bars(partial(read, str(name), source) for name, source in data.items()))
+    return _by_name(
+        those_with_bars(partial(read, str(name), source) for name, source in zip(data, sources, strict=True))
+    )
 
 
 def fetch(
@@ -100,10 +108,17 @@ def fetch(
     options = Options.of(interval=interval, start=start, end=end, progress=progress, adjust=adjust)
     if not (named := _SOURCE_NAME.fullmatch(str(source))):
         raise DataError(f"{source} is not a source to download, like yahoo:AAPL or binance:BTC/USDT.")
-    return _download(named[1], named[2], options, client)
+    return _download(_downloader(client), named, options)
+
+
+def _source_name(source: Source) -> re.Match[str] | None:
+    """The parts on either side of the colon, unless a file has that name."""
+    named = _SOURCE_NAME.fullmatch(source) if isinstance(source, str) else None
+    return None if named and os.path.exists(named[0]) else named  # noqa: PTH110 (Path.exists raises on a long name)
 
 
 def _read(source: Source, options: Options) -> list[pd.DataFrame]:
+    """Any source but a download."""
     if isinstance(source, pd.Series):
         name = source.attrs.get("name") or (source.name if isinstance(source.name, str) else None)
         source = source.to_frame("close")
@@ -117,15 +132,12 @@ def _read(source: Source, options: Options) -> list[pd.DataFrame]:
         return frames
     if not isinstance(source, str | os.PathLike):
         raise DataError(f"Prices come from a file, a DataFrame or a name like yahoo:AAPL, not {type(source).__name__}.")
-    named = isinstance(source, str) and _SOURCE_NAME.fullmatch(source)
-    if not named or os.path.exists(source):  # noqa: PTH110 (Path.exists raises on a name that is too long)
-        path = Path(os.path.expanduser(source))  # noqa: PTH111 (and Path.expanduser on an unknown user)
+    if not (named := _source_name(source)):
+        path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
         tables = [table for file in price_files(path) for table in read_file(file, options.encoding)]
         wanted = [table for table in tables if table.name.upper() in map(str.upper, options.tickers)]
         check_assets(str(path), len(wanted or tables))
         return those_with_bars(partial(read_table, table, options) for table in wanted or tables)
-    if named[1].lower() != "synthetic":
-        return [_download(named[1], named[2], options, None)]
     from btdqn.feeds import synthetic
 
     reshaped = options.start or options.end or options.interval
@@ -138,11 +150,55 @@ def _for_clean_bars(options: Options) -> Options:
     return replace(options, names=(), decimal=None)
 
 
-def _download(venue: str, symbol: str, options: Options, client: Any) -> pd.DataFrame:
-    from btdqn.feeds.remote.downloads import download
+def _downloader(client: Any = None) -> "Downloader":
+    from btdqn.feeds.remote.downloads import Downloader
 
+    return Downloader(client)
+
+
+def _downloads(sources: Sequence[Source], options: Options) -> list[list[pd.DataFrame]]:
+    """Each source's bars if it is a download, else none. All are tried before a failure is raised."""
+    found: list[list[pd.DataFrame]] = [[] for _ in sources]
+    names = {
+        n: named for n, named in enumerate(map(_source_name, sources)) if named and named[1].lower() != "synthetic"
+    }
+    if not names:
+        return found
+    downloader, failures = _downloader(), {}
+    # One download counts its bars, and several count themselves.
+    progress, options = (options.progress, replace(options, progress=None)) if len(names) > 1 else (None, options)
+    for done, (n, named) in enumerate(names.items()):
+        if progress:
+            progress(done, len(names))
+        try:
+            found[n].append(_download(downloader, named, options))
+        except DataError as error:
+            if len(names) == 1:
+                raise
+            failures[named[0]] = error
+    if progress:
+        progress(len(names), len(names))
+    if failures:
+        raise _failed(failures, [bars for downloaded in found for bars in downloaded])
+    return found
+
+
+def _failed(failures: Mapping[str, DataError], downloaded: list[pd.DataFrame]) -> FailedDownloads:
+    """Each cause is told once."""
+    causes = list(dict.fromkeys(map(str, failures.values())))
+    more = f" There are {len(causes) - MOST_LISTED:,} more causes." * (len(causes) > MOST_LISTED)
+    kept = f" The other {len(downloaded):,} are in the cache." * (len(downloaded) > 1) or " The other is in the cache."
+    error = FailedDownloads(
+        f"No bars came for {listed(list(failures))}.{kept * bool(downloaded)} {' '.join(causes[:MOST_LISTED])}{more}"
+    )
+    error.downloaded, error.__cause__ = downloaded, next(iter(failures.values()))
+    return error
+
+
+def _download(downloader: "Downloader", named: re.Match[str], options: Options) -> pd.DataFrame:
+    venue, symbol = named.groups()
     options = replace(_for_clean_bars(options), interval=options.interval or "1d")
-    frame, notes = download(venue.lower(), symbol.strip(), options, client)
+    frame, notes = downloader.download(venue.lower(), symbol.strip(), options)
     table = from_frame(frame, f"{venue}:{symbol}", symbol.strip().upper())
     table.notes += notes
     return read_table(table, options)[0]
@@ -182,7 +238,8 @@ def _clean(frame: Source, columns: Sequence[str]) -> pd.DataFrame | None:
 
     if not all(values[field].min() > 0 for field in COLUMNS[:4]) or np.isnan(values["volume"].min()):
         return None  # the reader tells empty rows and a vendor's zeros from faulty ones
-    notes = (*bars.attrs.get("notes", ()), *check_prices(values, bars.index, blame))
+    notes = [*bars.attrs.get("notes", ()), *check_prices(values, bars.index, blame)]
+    bars = without_early_ranges(bars, notes)
     bars.attrs |= {"name": name, "notes": tuple(dict.fromkeys(notes))}
     return bars
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from btdqn import DownloadError, SettingsError
+from btdqn.feeds import read_bars
 from btdqn.feeds.live import live_feeds
 from tests.feeds.fastclock import FastClock
 from tests.feeds.samples import COLUMNS, random_bars
@@ -157,3 +158,91 @@ def test_what_will_not_mend_itself_is_an_error_at_the_start(clock, serve):
 def test_bad_input(sources, options, message):
     with pytest.raises(SettingsError, match=message):
         live_feeds(*sources, interval="1h", **options)
+
+
+MINUTES = random_bars(600, "min", TIMES[97], "UTC")
+
+
+def test_a_lagging_exchanges_bars_come_whole(clock, serve):
+    serve("coinbaseexchange", MINUTES, lag="3min", joins=True)
+    clock.step = pd.Timedelta("20s")
+    seen = watch(clock, "coinbaseexchange:BTC/USDT", until=TIMES[101])
+    assert_same(seen.bars(), read_bars(MINUTES, interval="1h")[TIMES[99] : TIMES[101]])
+
+
+def test_days_that_begin_in_beijing_pair_with_those_of_utc(clock, serve):
+    serve(joins=True), serve("htx", BARS * 2, joins=True)
+    clock.step = HOUR
+    seen = watch(clock, "binance:BTC/USDT", "htx:BTC/USDT", interval="1d", history=1, until="2024-01-06")
+    days = read_bars(BARS, interval="1d").tz_localize("UTC")["2024-01-03":"2024-01-06"]
+    assert_same(seen.bars(0), days)
+    assert_same(seen.bars(1), days * 2)
+
+
+def test_an_exchanges_own_name_for_a_market_means_spot(clock, serve, caplog):
+    serve("bybit", contract=BARS * 2)
+    seen = watch(clock, "bybit:BTCUSDT", "bybit:1000PEPEUSDT", until=TIMES[99])
+    assert_same(seen.bars(), BARS[99:100])
+    assert caplog.messages == [
+        "bybit has no spot market 1000PEPEUSDT, so these are the prices of the contract 1000PEPE/USDT:USDT."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("venue", "fault", "header", "seconds"),
+    [("binance", 418, "7200", 7200), ("binance", 429, "900", 900), ("bybit", (403, "access too frequent"), None, 600)],
+)
+def test_nothing_is_asked_during_a_ban(clock, serve, venue, fault, header, seconds):
+    exchange = serve(venue, faults={2: fault})
+    exchange.retry_after = header
+    assert_same(watch(clock, f"{venue}:BTC/USDT", until=TIMES[104]).bars(), BARS[99:105])
+    banned, again = exchange.times[-len(exchange.asked) :][2:4]
+    assert seconds <= again - banned <= seconds + clock.step.total_seconds()
+
+
+def test_in_a_universe_a_fault_of_the_exchange_is_no_halt(clock, serve):
+    fault = 200, {"retCode": 10016, "retMsg": "Internal server error."}
+    serve(), (bybit := serve("bybit"))
+    clock.at[TIMES[102]] = lambda: setattr(bybit, "down", fault)
+    clock.at[TIMES[104]] = lambda: setattr(bybit, "down", None)
+    seen = watch(clock, "binance:BTC/USDT", "bybit:BTC/USDT", universe=True, until=TIMES[105])
+    assert_same(seen.bars(1), BARS[99:106])
+
+
+class Joined(bt.Strategy):
+    """Each bar of the last feed as it last stood, and when it first came."""
+
+    params = (("clock", None),)
+
+    def start(self):
+        self.bars, self.came = {}, {}
+
+    def next(self):
+        feed = self.datas[-1]
+        self.bars[len(feed)] = [getattr(feed, column)[0] for column in COLUMNS]
+        self.came.setdefault(len(feed), self.p.clock.now)
+
+
+@pytest.mark.parametrize("way", ["resampledata", "replaydata", "beside its parts"])
+@pytest.mark.parametrize("lacking", [[], [204, 205, 210]])
+def test_resampled_live_bars_are_those_of_a_backtest(clock, serve, way, lacking):
+    serve(bars=(minutes := MINUTES.drop(MINUTES.index[lacking])))
+    clock.now, clock.step = MINUTES.index[201] + pd.Timedelta("5s"), pd.Timedelta("20s")
+    (feed,), cerebro = live_feeds("binance:BTC/USDT", interval="1m", history=10, until=MINUTES.index[219]), bt.Cerebro()
+    if way == "beside its parts":
+        cerebro.adddata(feed)
+    getattr(cerebro, way, cerebro.resampledata)(feed, timeframe=bt.TimeFrame.Minutes, compression=5)
+    cerebro.addstrategy(Joined, clock=clock)
+    seen, expected = cerebro.run()[0], read_bars(minutes[MINUTES.index[190] : MINUTES.index[219]], interval="5m")
+    np.testing.assert_allclose(list(seen.bars.values()), expected, rtol=1e-12)
+    assert seen.came[5] <= expected.index[5] + 2 * clock.step  # not a part later
+
+
+def test_live_hours_are_resampled_into_whole_days(clock, serve):
+    serve()
+    clock.step = HOUR / 2
+    (feed,), cerebro = live_feeds("binance:BTC/USDT", interval="1h", history=3, until="2024-01-06"), bt.Cerebro()
+    cerebro.resampledata(feed, timeframe=bt.TimeFrame.Days)
+    cerebro.addstrategy(Joined, clock=clock)
+    expected = read_bars(BARS["2024-01-05":"2024-01-06"], interval="1d")
+    np.testing.assert_allclose(list(cerebro.run()[0].bars.values()), expected, rtol=1e-12)

@@ -1,159 +1,152 @@
-"""A source name's bars: from the cache where it has them, and downloaded where not."""
+"""A source name's bars: from the cache where it has them, and downloaded where not. Times are Unix milliseconds."""
 
 import datetime
 import time
-from collections.abc import Iterable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from btdqn.errors import DownloadError
-from btdqn.feeds.clock import DAY, parse_interval, size_name, time_name
+from btdqn.feeds.clock import DAY_MS, parse_interval, time_name
 from btdqn.feeds.options import Options
-from btdqn.feeds.remote.cache import Cache, Span
-from btdqn.feeds.remote.retries import ATTEMPTS
-from btdqn.feeds.resampling import bar_starts
-from btdqn.progress import Progress
+from btdqn.feeds.remote.cache import Span
+from btdqn.feeds.remote.history import MILLISECOND, History, ShiftedBars, bar_start, length, timeframes
+from btdqn.feeds.remote.retries import ATTEMPTS, Unavailable
+from btdqn.feeds.remote.shortfalls import no_bars, shortfalls, shown
+from btdqn.feeds.vocabulary import PRICES
+
+if TYPE_CHECKING:
+    from btdqn.feeds.remote.clients import Clients
 
 DEFAULT_BARS = 20_000  # how far back a download goes when no start is given
-_FIRST_EXCHANGES = pd.Timestamp("2011", tz="UTC")
-_SAVE_EVERY = 20  # seconds
-_MILLISECOND = pd.Timedelta(milliseconds=1)
+_FIRST_EXCHANGES = pd.Timestamp("2011").value // 10**6
+_MOST_OUTAGES = 3  # symbols in a row: one symbol alone can make a server fail
+# Yahoo states no rate limit, and yfinance keeps to none. A few symbols go at once, and the rest two a second.
+_YAHOO_BURST, _YAHOO_PAUSE = 10, 0.5
 
 
-def download(venue: str, symbol: str, options: Options, client: Any) -> tuple[pd.DataFrame, list[str]]:
-    """The finished bars in the options' span, at a size that divides their interval, and remarks on them."""
-    if not symbol:
-        raise DownloadError(f"{venue}: names no symbol. Write a source like yahoo:AAPL or binance:BTC/USDT.")
-    size = parse_interval(options.interval or "1d")
-    if venue == "yahoo":
-        from btdqn.feeds.remote import yahoo
+class Downloader:
+    """For all the sources of one call, so that together they keep to each venue's limits.
 
-        timeframe = source_timeframe(venue, yahoo.DAYS_KEPT, size)
-        days = yahoo.DAYS_KEPT[timeframe]
-        limit = f"Yahoo keeps {timeframe} bars for {days} days" if days else ""
-        kept = days and days * DAY
-    else:
-        from btdqn.feeds.remote import exchange
+    `client` is the user's own ccxt exchange, or session for yfinance.
+    """
 
-        client = client or exchange.connect(venue, symbol)
-        timeframe = source_timeframe(venue, client.timeframes or (), size)
-        count = exchange.KEPT_BARS.get(venue)
-        limit = f"{venue} serves only its latest {count} bars" if count else ""
-        kept = count and count * parse_interval(timeframe)
-    step, now = parse_interval(timeframe), pd.Timestamp(time.time(), unit="s", tz="UTC").floor("ms")
+    def __init__(self, client: Any = None) -> None:
+        self._client, self._yahoo_updates = client, 0
+        self._outages: dict[str, list[Unavailable]] = defaultdict(list)  # by venue, since it last gave bars
+
+    def download(self, venue: str, symbol: str, options: Options) -> tuple[pd.DataFrame, list[str]]:
+        """The finished bars in the options' span, at a size that divides their interval, and remarks on them."""
+        if not symbol:
+            raise DownloadError(f"{venue}: names no symbol. Write a source like yahoo:AAPL or binance:BTC/USDT.")
+        history, offered = self._offer(venue, symbol)
+        size = parse_interval(options.interval or "1d")
+        *longer, shortest = timeframes(venue, offered, size)
+        for timeframe in longer:
+            with suppress(ShiftedBars):
+                return self._bars(venue, symbol, history(timeframe), size, options)
+        return self._bars(venue, symbol, history(shortest), size, options)
+
+    def _offer(self, venue: str, symbol: str) -> tuple[Callable[[str], History], list[str]]:
+        """The symbol's history at a bar size, and the sizes. Each library takes a second to import."""
+        if venue == "yahoo":
+            from btdqn.feeds.remote.yahoo import DAYS_KEPT, YahooHistory
+
+            return partial(YahooHistory, self._client, symbol), list(DAYS_KEPT)
+        from btdqn.feeds.remote.clients import sizes
+        from btdqn.feeds.remote.exchange import ExchangeHistory
+
+        client = self._client or self._clients.of(venue, symbol)
+        return partial(ExchangeHistory, client, symbol), sizes(client, symbol)
+
+    @cached_property
+    def _clients(self) -> "Clients":
+        from btdqn.feeds.remote.clients import Clients
+
+        return Clients()
+
+    def _bars(
+        self, venue: str, symbol: str, history: History, size: pd.Timedelta, options: Options
+    ) -> tuple[pd.DataFrame, list[str]]:
+        cache, step, now = history.cache, length(history.timeframe), int(time.time() * 1000)
+        first, stop, to_present = _span(venue, options, size, step, now)
+        missing, doubted = cache.missing((first, stop)), history.doubted((first, stop), now)
+        finished = missing[0][0] if missing else stop  # every bar that opens before this is known
+        # The cache can stand in if it lacks only the latest bars. If those are few, a long wait would help nobody.
+        only_latest = all(span[1] == stop for span in missing) and (to_present or stop - finished < 5 * DAY_MS)
+        usable = only_latest and len(cache.between(first, finished)) > 0
+        attempts = 2 if usable and stop - finished < 1000 * step else ATTEMPTS
+        update = partial(self._update, venue, history, now=now, attempts=attempts, progress=options.progress)
+        covered, notes = cache.spans, []
+        try:
+            if missing := [span for span in missing if span[0] + step <= now]:
+                finished = max(update(missing), next((span[0] for span in cache.missing((first, stop))), stop))
+        except ShiftedBars:
+            raise
+        except DownloadError as error:
+            if cache.spans != covered:
+                raise DownloadError(f"{error} The bars so far are cached, and the download will resume.") from error
+            if not usable:
+                raise
+            notes.append(f"{error} Only cached bars were used, which end before {shown(finished, history)}.")
+        else:
+            try:
+                if doubted := [span for span in history.doubted((first, stop), now) if _meets(span, doubted)]:
+                    update(doubted)
+            except DownloadError as error:
+                notes.append(f"{error} So cached bars that may be stale or incomplete were not asked for again.")
+
+        if finished < stop:  # a longer bar is finished only when all its parts are
+            stop = finished if step * MILLISECOND == size else bar_start(finished, size)
+        bars = cache.between(first, stop)
+        if bars.empty:
+            raise no_bars(venue, symbol, history, (first, max(first, stop)), now)
+        notes += history.notes + shortfalls(venue, symbol, history, (first, stop), now, options.start is not None)
+        bars = bars.set_axis(pd.to_datetime(bars.index, unit="ms", utc=True).rename("time"))
+        return _without_zeros(bars, notes), notes
+
+    def _update(self, venue: str, history: History, spans: list[Span], **how: Any) -> int:
+        """`History.update`, unless the venue has limited the rate or is down."""
+        outages = self._outages[venue]
+        if outages and (outages[-1].until or len(outages) >= _MOST_OUTAGES):
+            raise Unavailable(str(outages[-1]))
+        if venue == "yahoo":
+            self._yahoo_updates += 1
+            if self._yahoo_updates > _YAHOO_BURST:
+                time.sleep(_YAHOO_PAUSE)
+        try:
+            finished = history.update(spans, **how)
+        except Unavailable as error:
+            outages.append(error)
+            raise
+        outages.clear()
+        return finished
+
+
+def _span(venue: str, options: Options, size: pd.Timedelta, step: int, now: int) -> tuple[int, int, bool]:
+    """The first time wanted, the first one too late, and whether that is the present."""
     start, end = options.span(datetime.UTC)
     # The bar that holds the present is unfinished, also when it is joined from shorter ones that are not.
-    present = now if step == size else bar_starts(pd.DatetimeIndex([now.tz_localize(None)]), size)[0].tz_localize("UTC")
-    end = present if end is None else min(end, present)
-    if start is None:
-        start = end - DEFAULT_BARS * step.to_pytimedelta()
-        start = start if venue == "yahoo" else max(start, _FIRST_EXCHANGES)
-    first, stop = _milliseconds(start.floor(step)), _milliseconds(end.ceil("ms"))
-
-    cache, notes = Cache.open(venue, symbol.upper(), timeframe), []
-    missing = [span for span in cache.missing(first, stop) if span[0] + step // _MILLISECOND <= _milliseconds(now)]
-    # The cache can stand in if it lacks only the latest bars. If those are few, a long wait would help nobody.
-    cached_until = missing[0][0] if missing and missing[0][1] == stop else first
-    lacking = (stop - cached_until) * _MILLISECOND
-    usable = len(cache.between(first, cached_until)) > 0 and (end == present or lacking < 5 * DAY)
-    spans, attempts = cache.spans, 2 if usable and lacking < 1000 * step else ATTEMPTS
-    try:
-        if missing and venue == "yahoo":
-            notes += yahoo.update(cache, symbol.upper(), timeframe, first, _milliseconds(now), client, attempts)
-            if options.progress:
-                options.progress(1, 1)
-        elif missing:
-            _fill(cache, client, symbol, timeframe, missing, attempts, options.progress)
-    except DownloadError as error:
-        if cache.spans != spans:
-            raise DownloadError(f"{error} The bars so far are cached, and the download will resume.") from error
-        if not usable:
-            raise
-        notes.append(f"{error} Only cached bars were used, which end before {_shown(cached_until, step)}.")
-        stop = _milliseconds(bar_starts(pd.to_datetime([cached_until], unit="ms"), size)[0])
-        stop = cached_until if step == size else stop
-
-    bars = cache.between(first, stop)
-    limit = limit if kept and start < now - kept else ""
-    if bars.empty:
-        raise DownloadError(
-            f"{venue} has no finished {timeframe} bars of {symbol} from {_shown(first, step)} to {_shown(stop, step)}: "
-            f"perhaps {limit or 'it was not listed then'}. Change --start or --end (start=, end=), or the interval."
-        )
-    notes += _shortfalls(bars.index.to_numpy(), (first, stop), step, f"{venue} has no bars of {symbol}", limit, options)
-    return bars.set_axis(pd.to_datetime(bars.index, unit="ms", utc=True).rename("time")), notes
+    present = now if step * MILLISECOND == size else bar_start(now, size)
+    stop = present if end is None else min(end.ceil("ms").value // 10**6, present)
+    if start is not None:
+        return start.value // 10**6 // step * step, stop, stop == present
+    first = bar_start(stop - DEFAULT_BARS * step, size)
+    return first if venue == "yahoo" else max(first, _FIRST_EXCHANGES), stop, stop == present
 
 
-def _shortfalls(
-    times: np.ndarray, span: Span, step: pd.Timedelta, lack: str, limit: str, options: Options
-) -> list[str]:
-    """Sentences on the parts of `span` that have no bars. `limit` is the venue's, if the span goes past it."""
-    slack = (5 * DAY if lack.startswith("yahoo") else 2 * step) // _MILLISECOND  # stock markets close for days
-    notes = []
-    if times[0] <= span[0] + slack:
-        if options.start is None:
-            notes.append(f"The download begins on {_shown(times[0], step)}. For earlier bars, give --start (start=).")
-    elif limit:
-        notes.append(f"{limit}, and these begin on {_shown(times[0], step)}. Longer bars go further back.")
-    elif options.start is not None:
-        notes.append(f"{lack} before {_shown(times[0], step)}; it was probably listed then.")
-    if len(steps := np.diff(times)) and steps.max() > max(2 * slack, DAY // _MILLISECOND):
-        n = steps.argmax()
-        notes.append(f"{lack} between {_shown(times[n], step)} and {_shown(times[n + 1], step)}.")
-    if times[-1] < span[1] - slack:
-        notes.append(f"{lack} after {_shown(times[-1], step)}; it may have been delisted.")
-    return notes
+def _meets(span: Span, spans: list[Span]) -> bool:
+    return any(first < span[1] and span[0] < stop for first, stop in spans)
 
 
-def source_timeframe(venue: str, offered: Iterable[str], size: pd.Timedelta) -> str:
-    """The longest bars on offer that join into `size`. Weeks and months begin differently at each venue."""
-    sizes = {
-        parse_interval(name): name for name in offered if name[:-1].isdigit() and len(name) < 5 and name[-1] in "smhd"
-    }
-    fitting = [own for own in sizes if own <= DAY and not size % own]
-    if not fitting:
-        raise DownloadError(
-            f"{venue} has no {size_name(size)} bars. Give an --interval of {', '.join(sizes.values())}."
-        )
-    return sizes[max(fitting)]
-
-
-def _fill(
-    cache: Cache,
-    client: Any,
-    symbol: str,
-    timeframe: str,
-    missing: list[Span],
-    attempts: int,
-    progress: Progress | None,
-) -> None:
-    from btdqn.feeds.remote.exchange import pages
-
-    size = parse_interval(timeframe) // _MILLISECOND
-    done, total = 0, sum(-((first - stop) // size) for first, stop in missing)
-    for first, stop in missing:
-        unsaved, reached, saved_at = [], first, time.monotonic()
-        try:
-            for page, reached in pages(client, symbol, timeframe, first, stop, attempts):
-                unsaved.append(page)
-                if time.monotonic() - saved_at > _SAVE_EVERY and reached > first:  # a killed process runs no finally
-                    cache.add(pd.concat(unsaved), (first, reached))
-                    unsaved, saved_at = [], time.monotonic()
-                if progress:
-                    progress(done + (reached - first) // size, total)
-        finally:
-            if unsaved and reached > first:
-                cache.add(pd.concat(unsaved), (first, reached))
-        done -= (first - stop) // size
-    if progress:
-        progress(total, total)
-
-
-def _milliseconds(time: pd.Timestamp) -> int:
-    return time.value // 1_000_000
-
-
-def _shown(milliseconds: int, step: pd.Timedelta) -> str:
-    return time_name(pd.Timestamp(milliseconds, unit="ms").floor(step)) + (" UTC" if step < DAY else "")
+def _without_zeros(bars: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """A user cannot mend a download. The reader fills in Yahoo's opens, highs and lows of 0, but not its closes."""
+    unusable = (bars.filter([*PRICES, "Close"]) == 0).any(axis=1)
+    if unusable.any():
+        first = time_name(unusable.idxmax().tz_localize(None))
+        notes.append(f"Bars with a price of 0 were left out: {unusable.sum():,}, first on {first}.")
+    return bars[~unusable]
