@@ -9,6 +9,7 @@ import pandas as pd
 from btdqn.errors import DataError
 from btdqn.feeds.clock import DAY, bar_size, parse_interval, time_name
 from btdqn.feeds.files.cells import Table
+from btdqn.feeds.files.stale_closes import without_early_ranges
 from btdqn.feeds.files.validation import check_prices
 from btdqn.feeds.options import Options
 from btdqn.feeds.resampling import resample
@@ -68,7 +69,7 @@ def tidy(frame: pd.DataFrame, name: str, table: Table, read_as: dict[str, str], 
     frame, repeats = _without_repeats(frame, table, blame)
     if repeats:
         notes.append(f"Exact repeats of a bar were left out: {repeats:,}.")
-    bars = _bars(frame, options, partial(blame, frame), notes)
+    bars = without_early_ranges(_bars(frame, options, partial(blame, frame), notes), notes)
     if options.interval is not None:
         bars = resample(bars, pd.DatetimeIndex(frame[WALL]), parse_interval(options.interval), name, notes)
     bars.attrs = {"name": name, "notes": tuple(notes), "read_as": read_as, **({"repeats": repeats} if repeats else {})}
