@@ -1,14 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+LOWEST ?= .venv/lowest
+TESTS ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint installs benchmarks
+.PHONY: demo test lint installs lowest benchmarks
 
 demo: .venv/.package
 	$(BIN)/btdqn demo
 
 test: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -29,6 +31,14 @@ installs: .venv/.dev
 		"$$python" -m btdqn demo --out "$$way-demo" > /dev/null; \
 		test -s "$$way-demo/nasdaq/report.html"; \
 	done
+
+# The tests, on the lowest version of each package that pyproject.toml admits. TORCH=2.13.0 takes another PyTorch.
+lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	grep -oE '"[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml \
+		| sed -E 's/"|\[.*\]//g; s/>=/==/; $(if $(TORCH),s/^torch==.*/torch==$(TORCH)/)' > $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/lowest.txt --editable ".[dev]"
+	OMP_NUM_THREADS=1 NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba $(LOWEST)/bin/pytest $(TESTS)
 
 benchmarks: .venv/.dev
 	$(INSTALL) ".[bench]"
