@@ -70,8 +70,8 @@ class Cache:
             holes += map(tuple, np.column_stack([starts, stops])[stops - starts >= size].tolist())
         return sorted(holes, key=lambda hole: hole[0] - hole[1])[:_MOST_HOLES]
 
-    def asked_again(self, span: Span, size: int, now: int) -> None:
-        """Record that a span is no longer stale, and that its holes were still empty."""
+    def mark_asked(self, span: Span, size: int, now: int) -> None:
+        """Record that a span is no longer stale, and put off asking for its holes."""
         self.stale = [part for stale in self.stale for part in _without(stale, [span])]
         for first, stop in self._holes(span, size):
             earlier = [hole for hole in self.holes if hole[0] < stop and first < hole[1]]

@@ -57,7 +57,9 @@ class ExchangeHistory:
                     if progress:
                         progress(done + self._count(first, reached), total)
                 if again:
-                    cache.asked_again((first, stop), self.size, now)
+                    cache.mark_asked((first, stop), self.size, now)
+                elif len(cache.bars) and first < cache.bars.index[0]:  # most symbols have a time before their listing
+                    cache.mark_asked((first, int(cache.bars.index[0])), self.size, now)
                 done += self._count(first, stop)
         except ShiftedBars:
             cache.shifted = True

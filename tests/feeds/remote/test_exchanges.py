@@ -262,7 +262,7 @@ def test_holes_are_reported_and_asked_for_again_ever_less_often(serve, clock, ve
 
 def test_the_time_before_a_listing_is_not_asked_for_each_time_that_the_default_start_moves(serve, clock):
     exchange = serve("binance")
-    for hours in (0, 0, 2, 3):
+    for hours in (0, 2, 3):
         clock.now += hours * HOUR
         exchange.asked.clear()
         hourly(start=None)

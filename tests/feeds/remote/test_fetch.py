@@ -55,7 +55,7 @@ def test_after_a_ban_or_an_outage_the_rest_are_not_asked_for_and_a_rerun_goes_on
     assert str(failure.value).count("run this again") == 1
     exchange.faults, exchange.asked = {}, []
     assert len(read_market(*SOURCES, end="2024-04-01")) == 12
-    assert len(exchange.asked) == 10 + 2  # and once more for what lies before the listing of the first two
+    assert len(exchange.asked) == 10
 
 
 def test_symbols_that_fail_alone_do_not_stop_the_others(serve):
