@@ -11,7 +11,7 @@ import pandas as pd
 from btdqn.errors import DataError
 from btdqn.feeds.alignment import unite
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
-from btdqn.feeds.sources import Source, read_market
+from btdqn.feeds.sources import Source, read_sources
 from btdqn.rl_core.market.assets import MOST_LISTED, listed
 from btdqn.rl_core.market.prices import (
     CLOSE,
@@ -64,7 +64,7 @@ def check(*sources: Source, **options: Any) -> Checks:
 
     `read_as` has the label of the column that each field was read from, and `layout` is the same as one line.
     """
-    market = read_market(*sources, **options)
+    market = read_sources(*sources, **options)
     checks = Checks(_check(name, bars) for name, bars in market.items())
     if len(market) > MOST_LISTED:
         checks.summary = _summary(market, checks)

@@ -37,19 +37,8 @@ class FailedDownloads(DownloadError):
     downloaded: Sequence[pd.DataFrame] = ()
 
 
-def read_bars(source: Source, **options: Any) -> pd.DataFrame:
-    """One asset's bars from a file, a frame, or a name like `yahoo:AAPL` or `binance:BTC/USDT`.
-
-    The columns are open, high, low, close, volume and then any named in `columns`; the index is the time, oldest
-    first. `attrs["name"]` is the asset's name, and `attrs["notes"]` says what the reader did.
-
-    The keywords are the fields of `btdqn.feeds.options.Options`, and docs/data.md explains them.
-    """
-    return _only(read_market(source, **options))
-
-
-def read_market(*sources: Source, **options: Any) -> dict[str, pd.DataFrame]:
-    """Every asset in the sources by name, each as `read_bars` gives it. They are not aligned."""
+def read_sources(*sources: Source, **options: Any) -> dict[str, pd.DataFrame]:
+    """Every asset in the sources by name. The keywords are the fields of `Options`."""
     chosen = Options.of(**options)
     pairs = zip(sources, _downloads(sources, chosen), strict=True)
     frames = [bars for source, downloaded in pairs for bars in downloaded or _read(source, chosen)]
@@ -84,7 +73,7 @@ def as_market(data: Any, *, columns: Sequence[str] = ()) -> dict[str, pd.DataFra
     def read(name: str, source: Source) -> list[pd.DataFrame]:
         if isinstance(source, pd.DataFrame | pd.Series) and not len(source):
             raise NoBars(f"{name} has no rows of prices. Check the period that it was cut to.")
-        return [_only(_by_name(_take(source, options, name)))]
+        return [only_asset(_by_name(_take(source, options, name)))]
 
     return _by_name(
         those_with_bars(partial(read, str(name), source) for name, source in zip(data, sources, strict=True))
@@ -111,7 +100,11 @@ def fetch(
     return _download(_downloader(client), named, options)
 
 
-def _source_name(source: Source) -> re.Match[str] | None:
+def is_download(source: object) -> bool:
+    return bool((named := _source_name(source)) and named[1].lower() != "synthetic")
+
+
+def _source_name(source: object) -> re.Match[str] | None:
     """The parts on either side of the colon, unless a file has that name."""
     named = _SOURCE_NAME.fullmatch(source) if isinstance(source, str) else None
     return None if named and os.path.exists(named[0]) else named  # noqa: PTH110 (Path.exists raises on a long name)
@@ -159,9 +152,7 @@ def _downloader(client: Any = None) -> "Downloader":
 def _downloads(sources: Sequence[Source], options: Options) -> list[list[pd.DataFrame]]:
     """Each source's bars if it is a download, else none. All are tried before a failure is raised."""
     found: list[list[pd.DataFrame]] = [[] for _ in sources]
-    names = {
-        n: named for n, named in enumerate(map(_source_name, sources)) if named and named[1].lower() != "synthetic"
-    }
+    names = {n: named for n, source in enumerate(sources) if is_download(source) and (named := _source_name(source))}
     if not names:
         return found
     downloader, failures = _downloader(), {}
@@ -268,7 +259,7 @@ def _by_name(frames: Iterable[pd.DataFrame]) -> dict[str, pd.DataFrame]:
     return market
 
 
-def _only(market: dict[str, pd.DataFrame]) -> pd.DataFrame:
+def only_asset(market: dict[str, pd.DataFrame]) -> pd.DataFrame:
     bars, *others = market.values()
     if others:
         raise DataError(

@@ -14,8 +14,8 @@ from btdqn.errors import DataError, SettingsError
 from btdqn.feeds import align, as_market, bar_size, read_market, to_nanoseconds
 from btdqn.feeds.alignment import unite
 from btdqn.feeds.columns.reading import OwnColumns
-from btdqn.feeds.columns.series import is_download
 from btdqn.feeds.quality import reading_notes, universe_note
+from btdqn.feeds.sources import is_download
 from btdqn.rl_core.market.assets import listed, match_assets, same_asset
 from btdqn.rl_core.market.prices import HALTED, LISTED, Prices, listing_of
 from btdqn.rl_core.trading.tasks.catalogue import TASKS, default_task
@@ -89,13 +89,12 @@ class Market:
         if benchmark is None:
             return self
         own = [name for name in self.names if isinstance(benchmark, str) and same_asset(name, benchmark)]
-        if own and not os.path.exists(benchmark) and ":" not in benchmark:  # noqa: PTH110 (Path raises on long names)
+        if own and not (is_download(benchmark) or os.path.exists(benchmark)):  # noqa: PTH110 (Path raises on long names)
             rows = slice(None) if self.present is None else self.present[:, self.names.index(own[0])]
             found = {own[0]: self.frames[own[0]][rows]}
         else:
-            download = isinstance(benchmark, str) and is_download(benchmark)
             size = pd.Timedelta(seconds=self.bar_seconds)
-            found = read_market(benchmark, interval=size) if download else as_market(benchmark)
+            found = read_market(benchmark, interval=size) if is_download(benchmark) else as_market(benchmark)
         if len(found) > 1:
             raise DataError(f"The benchmark is one asset, not {listed(list(found))}.")
         ((name, bars),) = found.items()

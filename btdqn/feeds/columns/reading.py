@@ -93,7 +93,7 @@ def read_market(*data: Source, columns: Any = None, watch: Any = None, delay: An
     own, trust = OwnColumns.of(columns, watch, delay, **options), options.pop("trust", None) or ()
     trust = split_list(trust) if isinstance(trust, str) else list(map(str, trust))
     in_data = [item for item in trust if not own.makes(item)]
-    frames = own.read(lambda names: sources.read_market(*data, columns=names, trust=in_data, **options))
+    frames = own.read(lambda names: sources.read_sources(*data, columns=names, trust=in_data, **options))
     for bars in frames.values() if trust != in_data else ():
         bars.attrs["trust"] = (*bars.attrs.get("trust", ()), *(item.casefold() for item in trust))
     return frames
@@ -108,4 +108,4 @@ def read_bars(source: Source, **options: Any) -> pd.DataFrame:
     `columns` are names in the data, functions of the bars and Backtrader indicators. `watch` are series to join, as
     they were known `delay` after their own bars. The other keywords are the fields of `btdqn.feeds.options.Options`.
     """
-    return sources._only(read_market(source, **options))
+    return sources.only_asset(read_market(source, **options))

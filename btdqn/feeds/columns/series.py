@@ -1,7 +1,6 @@
 """Series of any numbers by time, such as rates, which may be 0 or negative where prices may not."""
 
 import os
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -21,10 +20,6 @@ MOST_SERIES = 100
 _OWN = "watched series"  # the label under which the reader keeps the values
 
 
-def is_download(source: object) -> bool:
-    return isinstance(source, str) and bool(re.match(r"(?!synthetic:)[a-z][a-z0-9]+:(?![\\/])", source, re.IGNORECASE))
-
-
 def read_series(source: Any, name: str | None = None, **reading: Any) -> dict[str, pd.Series]:
     """By name: the closes of prices, or else each column of numbers."""
     if isinstance(source, pd.Series | pd.DataFrame):
@@ -32,8 +27,8 @@ def read_series(source: Any, name: str | None = None, **reading: Any) -> dict[st
         own = source.attrs.get("name") or (label if label and not meaning(label)[0] else "watched")
         tables = [from_frame(source.to_frame("close") if isinstance(source, pd.Series) else source, "The series", own)]
         found = _of_tables(tables, Options.of(columns=[_OWN], **reading))
-    elif is_download(source) or str(source).lower().startswith("synthetic:"):
-        found = {own: bars["close"] for own, bars in sources.read_market(source, **reading).items()}
+    elif sources.is_download(source) or str(source).lower().startswith("synthetic:"):
+        found = {own: bars["close"] for own, bars in sources.read_sources(source, **reading).items()}
     elif isinstance(source, str | os.PathLike):
         options = Options.of(columns=[_OWN], **reading)
         found = _of_tables(

@@ -26,9 +26,9 @@ from btdqn.feeds.files.cells import (
     check_size,
     from_frame,
 )
-from btdqn.feeds.files.delimited import read_text
-from btdqn.feeds.files.nested import find_frames
-from btdqn.feeds.files.sheets import ZIP, is_workbook, read_sheets
+from btdqn.feeds.files.parsers.delimited import read_text
+from btdqn.feeds.files.parsers.nested import find_frames
+from btdqn.feeds.files.parsers.sheets import ZIP, is_workbook, read_sheets
 from btdqn.feeds.vocabulary import has_close
 
 _JSON, _ARROW = (".json", ".jsonl", ".ndjson"), (".parquet", ".pq", ".feather", ".arrow")

@@ -11,8 +11,8 @@ from btdqn.errors import DataError
 from btdqn.feeds import as_market
 from btdqn.feeds.clock import DAY, time_name
 from btdqn.feeds.columns.reading import OwnColumns, read_market
-from btdqn.feeds.columns.series import is_download
 from btdqn.feeds.freshness import WEEK, bar_ends, next_due
+from btdqn.feeds.sources import is_download
 from btdqn.rl_core.agent import Agent
 from btdqn.strategies.schedule import bar_size_complaint
 from btdqn.studies.market import Data, Market

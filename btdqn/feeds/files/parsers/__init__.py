@@ -1,0 +1,1 @@
+"""From text, JSON and workbooks to tables of cells."""
