@@ -96,6 +96,13 @@ def _check_run_files(folder: Path, stored: Mapping[str, Any] | None, kind: Kind,
         )
 
 
+def run_files(folder: Path) -> list[Path]:
+    """Those of a run's files that are as it wrote them, the summary last. A paper run needs its agent to resume."""
+    names = [*_STARTS, *[AGENT] * (not _is_state(folder / JOURNAL)), REPORT, SUMMARY]
+    stored = _summary(folder / SUMMARY)
+    return [folder / name for name in names if stored and _is_of_run(folder / name, stored)]
+
+
 def _is_of_run(path: Path, stored: Mapping[str, Any] | None) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
