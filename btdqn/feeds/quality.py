@@ -64,7 +64,11 @@ def check(*sources: Source, **options: Any) -> Checks:
 
     `read_as` has the label of the column that each field was read from, and `layout` is the same as one line.
     """
-    market = read_sources(*sources, **options)
+    return check_market(read_sources(*sources, **options))
+
+
+def check_market(market: Mapping[str, pd.DataFrame]) -> Checks:
+    """`check`, for bars that have been read."""
     checks = Checks(_check(name, bars) for name, bars in market.items())
     if len(market) > MOST_LISTED:
         checks.summary = _summary(market, checks)
