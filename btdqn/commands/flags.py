@@ -1,7 +1,7 @@
 """The options that several commands share, as click decorators."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,8 @@ import click
 
 from btdqn import settings
 from btdqn.errors import SettingsError
-from btdqn.feeds.options import READING_FLAGS
+from btdqn.feeds.options import READING, WATCHING, Option
+from btdqn.studies.options import COSTS, FOLDING, ORDER_COSTS, STUDY_OPTIONS
 
 Command = Callable[..., None]
 MEANINGS = {row["name"]: row["meaning"].replace("`", "") for row in settings.describe()}
@@ -41,10 +42,20 @@ def setting_flags(*names: str) -> dict[str, Callable[[Command], Command]]:
     return {name: click.option(f"--{name.replace('_', '-')}", metavar="VALUE", help=MEANINGS[name]) for name in names}
 
 
-def reading_flag(name: str) -> Callable[[Command], Command]:
-    flag, value, meaning = (READING_FLAGS[name][key] for key in ("flag", "value", "meaning"))
-    kind: dict[str, Any] = {"metavar": value, "multiple": name == "tickers"} if value else {"is_flag": True}
-    return click.option(flag, name, default=None, help=meaning, **kind)
+def flag(name: str, option: Option) -> Callable[[Command], Command]:
+    spelling, _, value = option.usage.partition(" ")
+    kind: dict[str, Any] = {"type": option.kind if option.kind in (int, float) else str, "metavar": value}
+    kind = {"is_flag": True} if option.kind is bool else kind | {"multiple": option.repeated}
+    return click.option(spelling, name, default=None, help=option.meaning, **kind)
+
+
+def with_declared(name: str, options: Mapping[str, Option]) -> Callable[[Command], Command]:
+    """Those of the options that are given reach a command as the dict `name`."""
+    return bundle(name, dict, **{key: flag(key, option) for key, option in options.items()})
+
+
+def with_options_of(command: str) -> Callable[[Command], Command]:
+    return with_declared("options", STUDY_OPTIONS[command])
 
 
 def chosen_settings(config: str | None = None, pairs: Sequence[str] = (), **flags: Any) -> dict[str, Any]:
@@ -73,30 +84,12 @@ with_settings = bundle(
     config=click.option("--config", metavar="FILE.toml", help="Settings from a file; see `btdqn settings`."),
     pairs=click.option("--set", "pairs", metavar="KEY=VALUE", multiple=True, help="Any setting. May be repeated."),
 )
-with_reading = bundle("reading", dict, **{name: reading_flag(name) for name in READING_FLAGS})
-with_folds = bundle(
-    "folding",
-    dict,
-    folds=click.option("--folds", type=int, help="Segments to test on, 5 by default. 1 is a single split."),
-    retrain=click.option(
-        "--retrain", metavar="WHEN", help="In place of folds: daily, weekly, monthly, quarterly or yearly."
-    ),
-    test_from=click.option("--test-from", metavar="DATE", help="The first bar to test on, in place of a share."),
-    test_share=click.option("--test-share", type=float, help="Share of the bars to test on: 0.5, or 0.3 for one fold."),
-    rolling=click.option(
-        "--rolling", is_flag=True, default=None, help="Train on a window that moves, not one that grows."
-    ),
-    gap=click.option("--gap", type=int, help="Bars to leave out between training and test."),
-    continuing=click.option("--continuing", is_flag=True, default=None, help="Go on from the last fold's agent."),
-)
-with_costs = bundle("costs", dict, **setting_flags("fee", "slippage", "cash", "risk_free"))
+with_reading = with_declared("reading", READING)
+with_folds = with_declared("folding", FOLDING)
+with_costs = bundle("costs", dict, **setting_flags(*COSTS))
+with_order_costs = bundle("costs", dict, **setting_flags(*ORDER_COSTS))
+watch_flags = {name: flag(name, option) for name, option in WATCHING.items()}
 with_cluster = click.option("--cluster", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
 with_data = click.argument("data", nargs=-1, required=True)
 with_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-with_trials = click.option(
-    "--trials",
-    type=click.IntRange(max=10**9),
-    default=1,
-    help="How many settings you have tried; the verdict allows for them.",
-)
 with_workers = click.option("--workers", type=int, help="Processes to use. By default one a core, up to 8.")

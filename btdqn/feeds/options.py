@@ -5,8 +5,9 @@
 
 import datetime
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
@@ -17,28 +18,86 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def option(default: Any, usage: str, meaning: str, *, web: bool = False) -> Any:
-    """`usage` is the flag and its value's name, or a switch as click spells it. `web` offers it in the web app too."""
-    flag, _, value = usage.partition(" ")
-    return field(default=default, metadata={"flag": flag, "value": value, "meaning": meaning, "web": web})
+@dataclass(frozen=True)
+class Option:
+    """A keyword that is also a flag of the commands and a control of the web app."""
+
+    usage: str  # the flag and its value's name, or a switch as click spells it
+    label: str  # of the control, and in the app's messages
+    meaning: str
+    kind: type = str  # or bool, int, float, list (names with commas between) or Path (a source of prices)
+    _: KW_ONLY
+    repeated: bool = False  # the flag is given once for each value
+    choices: Mapping[Any, str] = field(default_factory=dict)  # each value in the app's words
+    hint: str = ""  # what an empty control shows
+    within: tuple[int | None, int | None] = (None, None)
+    percent: bool = False  # the app takes and shows a fraction in percent
+
+    @property
+    def flags(self) -> list[str]:
+        """The one that sets it, and then any that switches it off."""
+        return self.usage.partition(" ")[0].split("/")
+
+    def words(self, value: Any) -> list[str]:
+        """The value as a command line gives it."""
+        on, *off = self.flags
+        if self.kind is bool:
+            return [on] if value else off
+        items = value if isinstance(value, list | tuple) else value.split(",") if self.kind is list else [value]
+        texts = [str(item).strip() if self.kind is list else str(item) for item in items]
+        return [word for text in (texts if self.repeated else [",".join(texts)]) for word in (on, text)]
+
+
+def option(default: Any, *declaration: Any, **more: Any) -> Any:
+    return field(default=default, metadata={"option": Option(*declaration, **more)})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """The keywords of `read_bars`, `read_market` and `check`. A list may also be one string with commas."""
 
-    start: Any = option(None, "--start DATE", "The first bar to use.", web=True)
-    end: Any = option(None, "--end DATE", "The last bar to use.", web=True)  # a date means the whole of that day
-    interval: str | None = option(None, "--interval SIZE", "Bar size to download or resample to: 1h, 1d...", web=True)
-    tz: Any = option(None, "--tz ZONE", "The zone of times that state none, such as Europe/Berlin.", web=True)
-    dayfirst: bool | None = option(None, "--dayfirst/--monthfirst", "How to read a date like 01/02/2024.", web=True)
-    adjust: bool = option(True, "--adjust/--no-adjust", "Scale prices by the adjusted close (the default).", web=True)
-    tickers: Sequence[str] = option((), "--ticker NAME", "Take this one from a file of several.")
-    names: Sequence[str] = option((), "--names A,B,C", "The columns' names in order, in place of the header's.")
-    decimal: str | None = option(None, "--decimal SIGN", "The decimal sign: . or ,")
-    closes_only: bool = option(False, "--closes-only", "Read the closes alone.")
-    encoding: str = option("utf-8-sig", "--encoding NAME", "The text encoding, if not UTF-8.")
-    trust: Sequence[str] = option((), "--trust A,B", "Dates of jumps that are no splits; columns that are no leaks.")
+    start: Any = option(None, "--start DATE", "First bar", "The first bar to use.", hint="e.g. 2015-01-01")
+    # A date means the whole of that day.
+    end: Any = option(None, "--end DATE", "Last bar", "The last bar to use.", hint="e.g. 2022-12-31")
+    interval: str | None = option(None, "--interval SIZE", "Bar size", "Bar size to download or resample to: 1h, 1d...")
+    tz: Any = option(None, "--tz ZONE", "Time zone", "The zone of times that state none, such as Europe/Berlin.")
+    dayfirst: bool | None = option(
+        None,
+        "--dayfirst/--monthfirst",
+        "Order of dates",
+        "How to read a date like 01/02/2024.",
+        bool,
+        choices={True: "day first", False: "month first"},
+        hint="as the file shows",
+    )
+    adjust: bool = option(
+        True,
+        "--adjust/--no-adjust",
+        "Prices",
+        "Scale prices by the adjusted close (the default).",
+        bool,
+        choices={True: "adjusted", False: "as traded"},
+        hint="default: adjusted",
+    )
+    tickers: Sequence[str] = option(
+        (), "--ticker NAME", "Tickers", "The assets to take from a file of several.", list, repeated=True, hint="all"
+    )
+    names: Sequence[str] = option(
+        (), "--names A,B,C", "Column names", "The columns' names in order, in place of the header's.", list
+    )
+    decimal: str | None = option(
+        None,
+        "--decimal SIGN",
+        "Decimal sign",
+        "The decimal sign: . or ,",
+        choices={".": "point", ",": "comma"},
+        hint="as the file shows",
+    )
+    closes_only: bool = option(False, "--closes-only", "Closes only", "Read the closes alone.", bool)
+    encoding: str = option("utf-8-sig", "--encoding NAME", "Encoding", "The text encoding, if not UTF-8.")
+    trust: Sequence[str] = option(
+        (), "--trust A,B", "Trust", "Dates of jumps that are no splits; columns that are no leaks.", list
+    )
     columns: Sequence[str] = ()  # the user's own numeric columns to keep
     progress: Progress | None = None
 
@@ -90,7 +149,14 @@ class Options:
         return time if time.tz else time.tz_localize(self.tz or zone, ambiguous=True, nonexistent="shift_forward")
 
 
-READING_FLAGS = {declared.name: declared.metadata for declared in fields(Options) if declared.metadata}
+READING: dict[str, Option] = {one.name: one.metadata["option"] for one in fields(Options) if one.metadata}
+# More keywords of `read_market`, for the commands that run an agent.
+WATCHING = {
+    "watch": Option("--watch DATA", "Watch", "Series to see and not trade, such as VIX.", Path, repeated=True),
+    "delay": Option(
+        "--delay TIME", "Delay", "How long after its bar a watched value is known, such as 1d.", list, repeated=True
+    ),
+}
 
 
 def _zone(name: str) -> ZoneInfo:

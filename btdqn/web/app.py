@@ -3,10 +3,11 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.resources import files
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import Body, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
@@ -14,16 +15,21 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from btdqn import __version__, settings
-from btdqn.errors import BtdqnError
+from btdqn.errors import BtdqnError, DataError, SettingsError
+from btdqn.feeds.options import Option
 from btdqn.outputs import SUMMARY
-from btdqn.reports.pages import page_of
-from btdqn.storage import replacing
+from btdqn.reports.pages import MOST_RUNS, page_of
+from btdqn.web import removal, uploads
+from btdqn.web.controls import CONTROLS, JOB_OPTIONS, READING_OPTIONS, SETTINGS, as_typed
 from btdqn.web.guard import guard, refusal
 from btdqn.web.job_specs import JobSpec
 from btdqn.web.jobs import Busy, Jobs
-from btdqn.web.workspace import PRICE_FILES, Missing, Workspace, of_kind
+from btdqn.web.wording import named, worded
+from btdqn.web.workspace import Missing, Workspace
 
 MOST_UPLOAD_BYTES = 256 * 2**20
+DEFAULTS = {name: value for name, value in vars(settings.Settings()).items() if value is not None}
+BRIEF = ("id", "started", "state", "stage", "done", "total")
 STATIC = str(files("btdqn.web") / "static")
 
 
@@ -41,36 +47,47 @@ def make_app(folder: str | os.PathLike[str], most_upload_bytes: int = MOST_UPLOA
     app = FastAPI(openapi_url="/api/openapi.json", lifespan=lifespan, **about)
     app.middleware("http")(guard)
     for kind in (BtdqnError, OSError, ClientDisconnect, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, partial(_explain, space))
 
     @app.get("/api/files")
     def list_files() -> dict[str, Any]:
         """The price files, agents and runs in the folder."""
         return space.listing()
 
-    @app.put("/api/data/{name}", status_code=201)
-    async def upload(name: str, request: Request) -> dict[str, str]:
-        """Keep the body as a price file in data/. A name that is taken gets a number."""
-        ending = of_kind(space.path(name), PRICE_FILES).name.partition(".")
-        incoming = space.root / f".upload-{os.urandom(8).hex()}"
-        too_big = HTTPException(413, f"An upload may be {most_upload_bytes:,} bytes. Copy the file into the folder.")
+    @app.put("/api/data/{name:path}", status_code=201)
+    async def upload(name: str, request: Request, folder: str = uploads.UPLOADS) -> dict[str, str]:
+        """Keep the body as a price file. If another has its name, it goes to a numbered folder beside that."""
         if int(request.headers.get("content-length", 0)) > most_upload_bytes:
-            raise too_big
-        try:
-            with incoming.open("xb") as stream:
-                async for chunk in request.stream():
-                    if stream.tell() + len(chunk) > most_upload_bytes:
-                        raise too_big
-                    stream.write(chunk)
-            if not incoming.stat().st_size:
-                raise HTTPException(400, f"{name} is empty. Export or download it again.")
-            # Nothing is awaited from here on, so two uploads cannot take the same name.
-            place = space.unused("data", ending[0], "".join(ending[1:]))
-            with replacing(place) as scratch:
-                incoming.replace(scratch)
-        finally:
-            incoming.unlink(missing_ok=True)
-        return {"name": space.name(place)}
+            raise uploads.TooLarge(most_upload_bytes)
+        return {"name": space.name(await uploads.receive(space, folder, name, request.stream(), most_upload_bytes))}
+
+    @app.post("/api/folders", status_code=201)
+    async def make_folder(name: Annotated[str, Body(embed=True)]) -> dict[str, str]:
+        """Make an empty folder to upload a universe to. A name that is taken gets a number."""
+        return {"name": space.name(uploads.new_folder(space, name))}
+
+    @app.post("/api/remove")
+    def remove(
+        names: Annotated[list[str], Body(min_length=1)], confirm: Annotated[str | None, Body()] = None
+    ) -> dict[str, Any]:
+        """Say which files would go. With that answer's `token` as `confirm`, remove them."""
+        return removal.remove(space, names, confirm, jobs.inputs())
+
+    @app.get("/api/controls")
+    def list_controls() -> dict[str, Any]:
+        """The reading options, the settings and each kind of job's options, as the page shows them."""
+        presets = {"": DEFAULTS} | {one["name"]: one["settings"] for one in list_presets()}
+        return {
+            "groups": {
+                group: [_control(name, option) for name, option in options.items()]
+                for group, options in ({"reading": READING_OPTIONS, "settings": SETTINGS} | JOB_OPTIONS).items()
+            },
+            "presets": {
+                preset: {name: as_typed(SETTINGS[name], value) for name, value in values.items()}
+                for preset, values in presets.items()
+            },
+            "most_compared": MOST_RUNS,
+        }
 
     @app.get("/api/presets")
     def list_presets() -> list[dict[str, Any]]:
@@ -83,13 +100,13 @@ def make_app(folder: str | os.PathLike[str], most_upload_bytes: int = MOST_UPLOA
 
     @app.post("/api/jobs", status_code=202)
     def start_job(spec: JobSpec) -> dict[str, Any]:
-        """Start a check, a training, a backtest or a walk-forward run."""
+        """Start a check, a training, a backtest, a walk-forward run or a decision."""
         return jobs.start(spec)
 
     @app.get("/api/jobs")
-    def list_jobs() -> list[dict[str, Any]]:
-        """The jobs since the app started, newest first."""
-        return jobs.all()
+    def list_jobs(brief: bool = False) -> list[dict[str, Any]]:
+        """The jobs since the app started, newest first. `brief` gives only their progress."""
+        return [{key: job[key] for key in BRIEF} if brief else job for job in jobs.all()]
 
     @app.get("/api/jobs/{number}")
     def show_job(number: int) -> dict[str, Any]:
@@ -110,10 +127,6 @@ def make_app(folder: str | os.PathLike[str], most_upload_bytes: int = MOST_UPLOA
         # Built anew: a report.html from elsewhere would run its scripts with the app's rights.
         return HTMLResponse(page_of([space.run(name) for name in run]).encode(errors="replace"))
 
-    @app.get("/style.css", include_in_schema=False)
-    def show_style() -> FileResponse:
-        return FileResponse(str(files("btdqn.reports") / "templates" / "style.css"))
-
     @app.get("/", include_in_schema=False)
     def show_page() -> FileResponse:
         return FileResponse(f"{STATIC}/index.html")
@@ -122,12 +135,21 @@ def make_app(folder: str | os.PathLike[str], most_upload_bytes: int = MOST_UPLOA
     return app
 
 
-def _explain(request: Request, error: Exception) -> Response:
-    """Every refusal has the one form, {"error": message}."""
+def _control(name: str, option: Option) -> dict[str, Any]:
+    about = {key: getattr(option, key) for key in ("label", "hint", "percent", "repeated")}
+    kind, choices = option.kind.__name__.lower(), list(option.choices.items())
+    return {"name": name, "kind": kind, "choices": choices, "meaning": worded(option.meaning), **about}
+
+
+def _explain(space: Workspace, request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return refusal(error.status_code, error.detail)
+        return refusal(request, error.status_code, error.detail)
     if isinstance(error, RequestValidationError):
-        faults = (f"{'.'.join(map(str, one['loc'][1:])) or 'The body'}: {one['msg']}." for one in error.errors())
-        return refusal(400, " ".join(faults))
-    statuses: dict[type, int] = {Missing: 404, Busy: 429}
-    return refusal(500 if isinstance(error, OSError) else statuses.get(type(error), 400), str(error))
+        faults = [([*map(str, one["loc"][1:])], one["msg"]) for one in error.errors()]
+        said = [f"{'.'.join(place) or 'The body'}: {fault}." for place, fault in faults]
+        labelled = [f"{named(name)}: {fault}." for place, fault in faults for name in place if name in CONTROLS]
+        return refusal(request, 400, " ".join(said), " ".join(labelled))
+    statuses: dict[type, int] = {Missing: 404, uploads.TooLarge: 413, Busy: 429}
+    status = 500 if isinstance(error, OSError) else statuses.get(type(error), 400)
+    shown = worded(error) if isinstance(error, SettingsError | DataError) else str(error)  # the others name only files
+    return refusal(request, status, space.relative(str(error)), space.relative(shown))

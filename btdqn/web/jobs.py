@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -27,7 +28,7 @@ class Jobs:
     def __init__(self, space: Workspace) -> None:
         self._space, self._lock, self._numbers = space, threading.Lock(), count(1)
         self._statuses: dict[int, dict[str, Any]] = {}
-        self._running: dict[int, tuple[subprocess.Popen[bytes], threading.Thread]] = {}
+        self._running: dict[int, tuple[subprocess.Popen[bytes], threading.Thread, list[Path]]] = {}
 
     def all(self) -> list[dict[str, Any]]:
         with self._lock:
@@ -39,8 +40,14 @@ class Jobs:
                 return status
         raise Missing(f"There is no job {number}.")
 
+    def inputs(self) -> set[Path]:
+        """The files and folders that running jobs read."""
+        with self._lock:
+            return {path for _, _, inputs in self._running.values() for path in inputs}
+
     def start(self, spec: JobSpec) -> dict[str, Any]:
         spec.check(self._space)
+        inputs = spec.inputs(self._space)
         with self._lock:
             if len(self._running) >= MOST_RUNNING:
                 raise Busy(f"{MOST_RUNNING} jobs are running already. Wait for one to end, or cancel one.")
@@ -51,8 +58,10 @@ class Jobs:
             number = next(self._numbers)
             self._statuses[number] = {"id": number, "kind": spec.kind, "data": spec.data, "state": "running"}
             self._statuses[number] |= {"stage": "Starting", "done": 0, "total": 0, "message": None, "output": None}
+            self._statuses[number]["started"] = time.time()  # numbers begin anew with the app
+            self._statuses[number]["agent"] = getattr(spec, "agent", None)
             follower = threading.Thread(target=self._follow, args=[number, spec, process, out], daemon=True)
-            self._running[number] = process, follower
+            self._running[number] = process, follower, inputs
             for old in [old for old in self._statuses if old not in self._running][:-MOST_REMEMBERED]:
                 del self._statuses[old]
             follower.start()
@@ -76,8 +85,8 @@ class Jobs:
         assert process.stdin and process.stdout
         job, ending = self._statuses[number], None
         with suppress(OSError, ValueError), process:  # a killed process breaks its pipes, perhaps in mid-line
-            process.stdin.write(spec.model_dump_json().encode())
-            process.stdin.close()
+            process.stdin.write(spec.model_dump_json().encode() + b"\n")
+            process.stdin.flush()  # it stays open: its end tells the process that the app is gone
             for status in map(json.loads, process.stdout):
                 if "state" in status:
                     ending = status

@@ -2,28 +2,35 @@
 
 import json
 import os
+import shutil
 import sys
+import threading
 import traceback
 from contextlib import redirect_stdout
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic import TypeAdapter
 
 from btdqn.errors import BtdqnError
 from btdqn.escapes import guard_streams
 from btdqn.web.job_specs import JobSpec
+from btdqn.web.wording import worded
 from btdqn.web.workspace import Workspace
 
 
 def main(folder: str, out: str) -> None:
     guard_streams()
-    spec: JobSpec = TypeAdapter(JobSpec).validate_json(sys.stdin.buffer.read())
+    spec: JobSpec = TypeAdapter(JobSpec).validate_json(sys.stdin.buffer.readline() or _leave(out))
+    threading.Thread(target=lambda: os.read(sys.stdin.fileno(), 1) or _leave(out), daemon=True).start()
     space, channel = Workspace(folder), sys.stdout
 
     def tell(**status: Any) -> None:
-        print(json.dumps(status), file=channel, flush=True)
+        try:
+            print(json.dumps(status), file=channel, flush=True)
+        except BrokenPipeError:
+            _leave(out)
 
     @lru_cache(maxsize=1)  # training repeats itself after every update
     def progress(stage: str, done: int, total: int) -> None:
@@ -33,10 +40,18 @@ def main(folder: str, out: str) -> None:
         with redirect_stdout(sys.stderr):
             tell(state="done", **spec.do(space, Path(out), progress))
     except BtdqnError as error:
-        tell(state="failed", message=str(error).replace(f"{space.root}{os.sep}", ""))
+        said, scratch = (str(error), worded(error, [str(space.root), *spec.names])), f"{Path(out).parent}{os.sep}"
+        message, shown = (space.relative(text.replace(scratch, "")) for text in said)
+        tell(state="failed", message=message, shown={"lines": [{"text": shown}]})
     except Exception as error:
         traceback.print_exc()
         tell(state="failed", message=f"{type(error).__name__}: {error}")
+
+
+def _leave(out: str) -> NoReturn:
+    """The app is gone, even if by a signal that it could not catch, and nobody will fetch the result."""
+    shutil.rmtree(Path(out).parent, ignore_errors=True)
+    os._exit(1)
 
 
 if __name__ == "__main__":

@@ -4,21 +4,24 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 from itertools import count, islice
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from btdqn.errors import StorageError
 from btdqn.feeds.files.formats import SUFFIXES as PRICE_FILES
-from btdqn.outputs import SUMMARY
-from btdqn.reports.report import verdict_in_brief
+from btdqn.feeds.files.formats import price_files
+from btdqn.outputs import SUMMARY, TABLES
+from btdqn.reports.report import verdict_in_brief, verdicts
 from btdqn.storage import expanded
 
 AGENT_FILES = (".safetensors",)
 DEEPEST, MOST_FOLDERS = 3, 2000  # that a listing looks through
 LONGEST_NAME = 200  # bytes
-# A leading dot hides a file or climbs out. The rest are not allowed, or mean a drive or a folder, on Windows.
-_PART = re.compile(r"[^.\x00-\x1f\ud800-\udfff\\/:][^\x00-\x1f\ud800-\udfff\\/:]*")
+FORBIDDEN = r"\x00-\x1f\ud800-\udfff\\/:"  # not allowed, or meaning a drive or a folder on Windows
+_PART = re.compile(f"[^.{FORBIDDEN}][^{FORBIDDEN}]*")  # a leading dot hides a file or climbs out
 
 
 class Missing(StorageError):
@@ -32,28 +35,45 @@ class Workspace:
             raise StorageError(f"There is no folder {folder}. Give one that holds, or is to hold, your price files.")
 
     def path(self, name: str) -> Path:
-        """An absolute `Path`, which the reader never takes for a download."""
-        if not self._allows(name):
+        """An absolute `Path`, which the reader never takes for a download. "." is the app's folder itself."""
+        if name != "." and not (_is_plain(name) and self._holds(self.root / name)):
             raise StorageError(
                 f"{name!r} is not a name inside the app's folder. No part may start with a dot, hold a colon or a "
                 f"backslash, pass {LONGEST_NAME} bytes, or link to somewhere else."
             )
         return self.root / name
 
-    def _allows(self, name: str) -> bool:
-        plain = all(_PART.fullmatch(part) and len(part.encode()) <= LONGEST_NAME for part in name.split("/"))
-        return plain and Path(os.path.realpath(self.root / name)).is_relative_to(self.root)
+    def _holds(self, path: Path) -> bool:
+        return Path(os.path.realpath(path)).is_relative_to(self.root)
 
     def name(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
 
+    def relative(self, message: str) -> str:
+        return message.replace(f"{self.root}{os.sep}", "")
+
     def file(self, name: str, kinds: tuple[str, ...]) -> Path:
         if not os.path.isfile(path := self.path(name)):  # noqa: PTH113 (Path.is_file raises on a name too long)
             raise Missing(f"There is no file {name} in the app's folder.")
-        return of_kind(path, kinds)
+        of_kind(path, kinds)
+        return path
+
+    def source(self, name: str) -> Path:
+        """A price file, or a folder of them."""
+        if not os.path.isdir(path := self.path(name)):  # noqa: PTH112
+            return self.file(name, PRICE_FILES)
+        for file in price_files(path):
+            self.path(self.name(file))
+        return path
+
+    def files_in(self, folder: Path) -> list[Path]:
+        """The price files that a listing shows in that folder."""
+        return [self.root / one["name"] for one in self.listing()["data"] if (self.root / one["name"]).parent == folder]
 
     def run(self, name: str) -> Path:
-        folder = self.file(f"{name}/{SUMMARY}", (".json",)).parent
+        if not os.path.isfile(summary := self.path(f"{name}/{SUMMARY}")):  # noqa: PTH113
+            raise Missing(f"There is no run {name} in the app's folder. It may have been moved or removed.")
+        folder = summary.parent
         for link in filter(Path.is_symlink, folder.iterdir()):
             self.path(self.name(link))
         return folder
@@ -68,38 +88,56 @@ class Workspace:
     def listing(self) -> dict[str, list[dict[str, Any]]]:
         """Price files by name, and agents and runs with the newest first."""
         found: dict[str, list[dict[str, Any]]] = {"data": [], "agents": [], "runs": []}
-        for path, in_run in self._files():
-            about = {"name": self.name(path), "bytes": path.stat().st_size, "modified": path.stat().st_mtime}
+        for path, state, in_run in self._files():
+            about = {"name": self.name(path), "bytes": state.st_size, "modified": state.st_mtime}
             if path.suffix.lower() in AGENT_FILES:
                 found["agents"].append(about)
-            elif path.name == SUMMARY and (brief := _brief(path)):
-                found["runs"].append({"name": self.name(path.parent), "modified": about["modified"]} | brief)
-            elif path.suffix.lower() in PRICE_FILES and not in_run:
+            elif not in_run:
                 found["data"].append(about)
+            elif path.name == SUMMARY and path.parent != self.root and (brief := _brief(path, state.st_mtime_ns)):
+                found["runs"].append({"name": self.name(path.parent), "modified": about["modified"]} | brief)
         newest = {kind: sorted(found[kind], key=lambda one: -one["modified"]) for kind in ("agents", "runs")}
         return {"data": sorted(found["data"], key=lambda one: one["name"].lower())} | newest
 
-    def _files(self) -> Iterator[tuple[Path, bool]]:
-        for folder, inner, files in islice(os.walk(self.root), MOST_FOLDERS):
-            depth = len(Path(folder).relative_to(self.root).parts)
-            inner[:] = [name for name in sorted(inner) if depth < DEEPEST and not name.startswith(".")]
-            for path in (Path(folder, name) for name in files if name.lower().endswith(PRICE_FILES + AGENT_FILES)):
-                if (depth or path.name != SUMMARY) and self._allows(self.name(path)) and path.is_file():
-                    yield path, depth > 0 and SUMMARY in files
+    def _files(self) -> Iterator[tuple[Path, os.stat_result, bool]]:
+        for top, inner, files in islice(os.walk(self.root), MOST_FOLDERS):
+            depth, in_run = len((folder := Path(top)).relative_to(self.root).parts), is_run(folder)
+            inner[:] = [name for name in sorted(inner) if depth < DEEPEST and _is_plain(name)]
+            for name in files:
+                if name.lower().endswith(PRICE_FILES + AGENT_FILES) and _is_plain(name):
+                    with suppress(OSError):  # it went meanwhile
+                        if (path := folder / name).is_file() and (not path.is_symlink() or self._holds(path)):
+                            yield path, path.stat(), in_run
 
 
-def of_kind(path: Path, kinds: tuple[str, ...]) -> Path:
+def is_run(folder: Path) -> bool:
+    """A user's file may be named like the summary, so that alone does not tell."""
+    return all(os.path.lexists(folder / name) for name in (SUMMARY, f"{TABLES[0]}.parquet"))
+
+
+def of_kind(path: PurePath, kinds: tuple[str, ...]) -> None:
     if path.suffix.lower() not in kinds:
         raise StorageError(f"{path.name} is not of the right kind. Its name must end in {', '.join(kinds)}.")
-    return path
 
 
-def _brief(path: Path) -> dict[str, Any] | None:
+def shortened(stem: str, room: int = LONGEST_NAME - 20) -> str:
+    """At most `room` bytes of it. By default a number and an ending still fit."""
+    return stem.encode()[:room].decode(errors="ignore")
+
+
+def _is_plain(name: str) -> bool:
+    return all(_PART.fullmatch(part) and len(part.encode()) <= LONGEST_NAME for part in name.split("/"))
+
+
+@lru_cache(maxsize=MOST_FOLDERS)  # the page asks for the listing every few seconds
+def _brief(path: Path, modified: int) -> dict[str, Any] | None:
     """What the list of runs shows; None if btdqn did not write this summary."""
     try:
         summary = json.loads(path.read_bytes())
         return {key: summary[key] for key in ("assets", "task", "sample", "made_up", "start", "end")} | {
             "verdict": verdict_in_brief(summary),
+            "outcome": summary["verdict"] and summary["verdict"]["outcome"],
+            "tone": verdicts(summary)[0][0],
             "fee": summary["costs"]["fee"],
             "total_return": summary["agent"]["total_return"],
             "benchmark_return": summary["benchmark"]["total_return"],

@@ -38,19 +38,35 @@ def contents(folder):
 
 
 def test_a_run_gives_what_its_command_gives(api, folder, monkeypatch):
+    for seed, name in enumerate(["data/index.csv", "data/watched.csv"], 1):
+        btdqn.read_bars(f"synthetic:trend,bars=900,seed={seed}").to_csv(folder / name, index_label="time")
     spec = {"kind": "run", "data": ["data/X.csv"], "folds": 1, "settings": FAST | {"hidden": [8], "fee": "0.2%"}}
-    job = until(api, api.post("/api/jobs", json=spec | {"reading": {"start": "2000-01-03"}}).json())
+    spec |= {"test_share": 0.4, "gap": 3, "rolling": True, "continuing": False, "benchmark": "data/index.csv"}
+    reading = {"start": "2000-01-03", "tickers": "X", "trust": "2000-01-05, 2000-01-06", "adjust": False}
+    reading |= {"watch": ["data/watched.csv"], "delay": "2h"}
+    job = until(api, api.post("/api/jobs", json=spec | {"reading": reading}).json())
     assert (job["state"], job["output"]) == ("done", "runs/X"), job
     summary, listed = api.get("/api/summary?run=runs/X").json(), api.get("/api/files").json()
     assert [[one["name"] for one in listed[kind]] for kind in ("data", "agents", "runs")] == [
-        ["data/X.csv"],
+        ["data/index.csv", "data/watched.csv", "data/X.csv"],
         ["runs/X/agent.safetensors"],
         ["runs/X"],
     ]
     monkeypatch.chdir(folder)
     again = json.loads(CliRunner().invoke(main, [*shlex.split(summary["command"])[1:], "--json", "--workers=1"]).stdout)
-    for key in ("agent", "benchmark", "settings", "folds", "verdict"):
+    assert summary["folding"] == {"folds": 1, "test_share": 0.4, "rolling": True, "gap": 3, "continuing": False}
+    assert "watched_2h_late" in summary["settings"]["columns"] and "--benchmark ./data/index.csv" in summary["command"]
+    for key in ("agent", "benchmark", "settings", "folds", "folding", "verdict"):
         assert again[key] == summary[key]
+
+
+def test_a_backtest_that_does_not_mention_seen_bars_trades_them_and_a_run_can_train_elsewhere(api, folder):
+    btdqn.train(folder / "data/X.csv", **FAST).save(folder / "a.safetensors")
+    btdqn.read_bars("synthetic:trend,bars=600,seed=1").to_csv(folder / "Y.csv", index_label="time")
+    specs = [{"kind": "backtest", "agent": "a.safetensors"}, {"kind": "run", "train_on": ["Y.csv"], "settings": FAST}]
+    jobs = [api.post("/api/jobs", json=spec | {"data": ["data/X.csv"]}).json() for spec in specs]
+    tested, ran = (btdqn.load_run(folder / until(api, job)["output"]) for job in jobs)
+    assert (tested.summary["sample"], ran.agent.assets) == ("in-sample", ("Y",))
 
 
 def test_jobs_are_limited_and_cancelling_ends_their_processes(api, folder):
@@ -81,13 +97,63 @@ def test_no_process_outlives_its_job_or_the_app(folder, prices, monkeypatch):
 
 
 def test_uploads_replace_nothing_and_are_limited(api, folder, prices):
-    assert api.put("/api/data/X.csv", content=b"other").json() == {"name": "data/X-2.csv"}
+    assert api.put("/api/data/X.csv", content=b"other").json() == {"name": "data/version-2/X.csv"}
+    again = [api.put("/api/data/X.csv", content=body).json()["name"] for body in (prices, b"other")]
+    assert again == ["data/X.csv", "data/version-2/X.csv"]
     assert api.put("/api/data/big.csv", content=prices + b"\n").status_code == 413
     assert api.put("/api/data/big.csv", content=iter([prices, b"\n"])).status_code == 413
-    for name, body in (("a.py", b"1"), (".a.csv", b"1"), ("a" * 300 + ".csv", b"1"), ("a:b.csv", b"1"), ("a.csv", b"")):
+    for name, body in (("a.py", b"1"), ("a.csv", b""), ("a.csv?folder=data/..", b"1")):
         assert api.put(f"/api/data/{name}", content=body).status_code == 400
-    assert contents(folder) == ["data", "data/X-2.csv", "data/X.csv"]
+    assert api.put("/api/data/a.csv?folder=.", content=b"1").status_code == 404
+    assert contents(folder) == ["data", "data/X.csv", "data/version-2", "data/version-2/X.csv"]
     assert (folder / "data/X.csv").read_bytes() == prices
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"),
+    [
+        (".a.csv", "a.csv"),
+        ("BTC:USDT.csv", "BTC_USDT.csv"),
+        ("..%2F..%2Fa%5Cb%00.CSV", "_.._a_b_.CSV"),
+        ("é" * 300 + ".csv.gz", "é" * 96 + ".csv.gz"),
+        (".csv", "prices.csv"),
+        ("summary.json", "summary.json"),
+    ],
+)
+def test_an_odd_name_is_cleaned(api, name, kept):
+    assert api.put(f"/api/data/{name}", content=b"1").json() == {"name": f"data/{kept}"}
+    assert {one["name"] for one in api.get("/api/files").json()["data"]} == {"data/X.csv", f"data/{kept}"}
+
+
+def removed(api, *names):
+    token = api.post("/api/remove", json={"names": names}).json()["token"]
+    return api.post("/api/remove", json={"names": names, "confirm": token}).json()
+
+
+def test_removing_a_run_or_a_folder_keeps_whatever_else_is_in_it(api, folder):
+    for run in ("plain", "annotated"):
+        save_run(scripted(), folder / run)
+    (folder / "data/inner").mkdir()
+    for name in ("annotated/notes.txt", "annotated/trades.csv", "data/inner/Y.csv", "data/notes.md"):
+        (folder / name).write_text("mine")
+    assert "part of the run plain" in api.post("/api/remove", json={"names": ["plain/equity.csv"]}).json()["error"]
+    kept = ["annotated/notes.txt", "annotated/trades.csv", "data/inner", "data/notes.md"]
+    assert removed(api, "plain", "annotated", "data")["kept"] == kept
+    assert contents(folder) == sorted(["annotated", "data", "data/inner/Y.csv", *kept])
+
+
+def test_nothing_is_removed_unasked_in_use_or_outside(api, folder, tmp_path):
+    asked = api.post("/api/remove", json={"names": ["data"]}).json()
+    assert (asked["files"], asked["removed"]) == (["data/X.csv"], False)
+    (folder / "data/new.csv").write_text("1")
+    assert "changed" in api.post("/api/remove", json={"names": ["data"], "confirm": asked["token"]}).json()["error"]
+    api.post("/api/jobs", json=ENDLESS)
+    assert "A job is using data/X.csv" in api.post("/api/remove", json={"names": ["data"]}).json()["error"]
+    (tmp_path / "secret.csv").write_text("1")
+    (folder / "up").symlink_to(tmp_path)
+    for name in ("..", "../secret.csv", "up", "up/secret.csv"):
+        assert "not a name inside" in api.post("/api/remove", json={"names": [name]}).json()["error"]
+    assert contents(folder / "data") == ["X.csv", "new.csv"]
 
 
 @pytest.mark.parametrize(
@@ -103,6 +169,11 @@ def test_uploads_replace_nothing_and_are_limited(api, folder, prices):
         ({"settings": {"train_on": "../secret.csv"}}, 400, "no setting 'train_on'"),
         ({"settings": {"fee": 1}}, 400, "fee must be"),
         ({"reading": {"tz": "Mars"}}, 400, "not a time zone"),
+        ({"kind": "run", "folds": 0}, 400, "folds"),
+        ({"kind": "run", "train_on": ["yahoo:AAPL"]}, 400, "not a name inside"),
+        ({"kind": "run", "benchmark": "yahoo:SPY"}, 400, "not a name inside"),
+        ({"reading": {"watch": ["../secret.csv"]}}, 400, "not a name inside"),
+        ({"kind": "run", "baselines": ["mine.py:Rule"]}, 400, "baselines"),
         ({"speed": 1}, 400, "speed"),
         ({"name": "a" * 2**20}, 413, "at most"),
     ],
@@ -124,6 +195,8 @@ def test_links_do_not_lead_out_of_the_folder(api, folder, tmp_path, prices):
     (folder / "own/bars.parquet").symlink_to(outside / "bars.parquet")
     answers = [api.get(f"{route}?run={run}") for route in ("/report", "/api/summary") for run in ("agents", "own")]
     answers += [api.post("/api/jobs", json=spec) for spec in (ENDLESS, {"kind": "check", "data": ["link.csv"]})]
+    for sources in ({"data": ["."]}, {"data": ["agents"]}, {"data": ["data"], "train_on": ["link.csv"]}):
+        answers.append(api.post("/api/jobs", json={"kind": "run"} | sources))
     assert all("not a name inside" in answer.json()["error"] for answer in answers)
     assert [one["name"] for one in api.get("/api/files").json()["data"]] == ["data/X.csv"]
 

@@ -1,147 +1,119 @@
-const POLL_MS = 500, IDLE_POLL_MS = 3000;
+// The forms, and keeping the page in step with the app.
+import { declared, linked, offerSources, showDefaults, valuesOf } from "./controls.js";
+import { showJobs, startJob, updateJobs } from "./jobs.js";
+import { api, byId, showList } from "./page.js";
+import { showPrices, sources, tickedSources, uploadFiles, uploadFolder } from "./prices.js";
+import { remove } from "./removal.js";
+import { showRuns, tickedRuns } from "./runs.js";
+
+const BUSY_POLL_MS = 500, IDLE_POLL_MS = 2000, PATIENCE_MS = 15_000;
 const DEFAULT_ABOUT = "A small ensemble that trades only on evidence of an edge, and otherwise holds.";
-const TITLES = { check: "Check", train: "Train on", run: "Walk forward on", backtest: "Backtest on" };
-const { prices, train, backtest, reports } = document.forms;
-const byId = id => document.getElementById(id);
-const percent = (value, options) => value?.toLocaleString("en", { style: "percent", ...options }) ?? "-";
-const gain = value => percent(value, { minimumFractionDigits: 1, signDisplay: "exceptZero" });
-const listed = (names, kind) => names.length <= 8 ? names.join(", ") : `${names.length} ${kind} (${names.slice(0, 3).join(", ")} and others)`;
+const { prices, train, backtest, decide, reports } = document.forms;
 
-// Children that are strings stay text, so no name is ever read as HTML.
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+function showAgents(agents, newest) {
+  for (const { elements: { agent: menu } } of [backtest, decide]) {
+    const names = agents.map(({ name }) => name), chosen = names.find(name => name === newest || name.startsWith(`${newest}/`)) ?? menu.value;
+    showList(menu, names.length ? names : [""], String, name => new Option(name || "none yet: train one", name));
+    if (names.includes(chosen)) menu.value = chosen;
+  }
 }
 
-async function api(path, options) {
-  const response = await fetch(`/api/${path}`, options), answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
+let timer, listedAt = -Infinity, queue = Promise.resolve();
+
+async function update(listToo) {
+  const ask = path => api(path, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  let answers = true;
+  try {
+    const ended = await updateJobs(ask);
+    if (listToo || ended.length || (!document.hidden && performance.now() - listedAt >= IDLE_POLL_MS)) {
+      const { data, agents, runs } = await ask("files");
+      listedAt = performance.now();
+      showPrices(data);
+      offerSources(sources());
+      showAgents(agents, ended[0]?.output);
+      showRuns(runs);
+    }
+  } catch {
+    answers = false;
+  }
+  byId("offline").hidden = answers;
+  clearTimeout(timer);
+  timer = setTimeout(() => refresh(false), showJobs(refresh) ? BUSY_POLL_MS : IDLE_POLL_MS);
 }
+
+// One at a time, so that a late answer never undoes a newer one.
+const refresh = (listToo = true) => queue = queue.catch(reportError).then(() => update(listToo));
 
 async function attempt(form, work) {
   for (const old of document.querySelectorAll(".error")) old.textContent = "";
-  await work().catch(error => { form.querySelector(".error").textContent = error.message; });
-}
-
-const ticked = (form, name) => new FormData(form).getAll(name);
-const tick = (name, value, chosen) => element("input", { type: "checkbox", name, value, checked: chosen.includes(value) });
-const reportLink = (run, label) => element("a", { href: `/report?${new URLSearchParams({ run })}`, target: "_blank" }, label);
-
-async function showFiles(fresh = {}) {
-  const { data, agents, runs } = await api("files");
-  const chosen = fresh.data ?? ticked(prices, "data"), compared = ticked(reports, "run");
-  byId("files").replaceChildren(...data.map(({ name, bytes }) => element(
-    "label", { className: "tick" }, tick("data", name, chosen), name,
-    element("span", { className: "muted" }, `${Math.ceil(bytes / 1000).toLocaleString("en")} kB`),
-  )));
-  const menu = backtest.elements.agent, agent = fresh.agent ?? menu.value;
-  menu.replaceChildren(...agents.map(({ name }) => new Option(name, name, false, name === agent)));
-  if (!agents.length) menu.append(new Option("none yet: train one", ""));
-  byId("runs").replaceChildren(...runs.map(run => runRow(run, compared)));
-  reports.onchange();
-}
-
-function runRow(run, compared) {
-  const name = element("label", { className: "tick" }, tick("run", run.name, compared), reportLink(run.name, run.name));
-  const cells = [
-    name, run.verdict, gain(run.total_return), gain(run.benchmark_return), percent(run.fee, { maximumFractionDigits: 4 }),
-    listed(run.assets, "assets"), `${run.start.slice(0, 10)} to ${run.end.slice(0, 10)}`,
-  ];
-  return element("tr", {}, ...cells.map(cell => element("td", {}, cell)));
-}
-
-// A job's row is rebuilt only when its state changes, so that its button stays under the pointer.
-const jobRows = new Map();
-
-function jobRow(job) {
-  const row = element("div", { className: `job ${job.state}` });
-  row.append(element("span", { className: "label" }, job.state), element("b", {}, `${TITLES[job.kind]} ${listed(job.data, "files")}`));
-  if (job.state === "running") {
-    const onclick = () => api(`jobs/${job.id}`, { method: "DELETE" }).finally(showJobs);
-    row.append(element("button", { onclick }, "Cancel"), element("progress"), element("p", { className: "muted" }));
-    return row;
+  try {
+    await work();
+  } catch ({ message }) {
+    form.querySelector(".error").replaceChildren(...linked(message, form));
   }
-  if (job.output) row.append(job.kind === "train" ? job.output : reportLink(job.output, "Open the report"));
-  row.append(element("p", {}, job.message ?? ""));
-  return row;
+  await refresh();
 }
 
-async function showJobs() {
-  const jobs = await api("jobs");
-  for (const job of jobs.toReversed()) {
-    const old = jobRows.get(job.id);
-    if (!old || (old.matches(".running") && job.state !== "running")) {
-      jobRows.set(job.id, jobRow(job));
-      if (old) old.replaceWith(jobRows.get(job.id));
-      else byId("jobs").prepend(jobRows.get(job.id));
-      if (old && job.output) await showFiles(job.kind === "train" ? { agent: job.output } : {});
-    }
-    const bar = jobRows.get(job.id).querySelector("progress");
-    if (!bar) continue;
-    if (job.total) bar.value = job.done / job.total;
-    bar.nextSibling.textContent = job.stage + (job.total ? `: ${job.done} of ${job.total}` : "");
-  }
-  return jobs.some(job => job.state === "running");
+function needed(value, advice) {
+  if (!value.length) throw new Error(advice);
+  return value;
 }
 
-let timer;
+const chosenPrices = () => needed(tickedSources(), "Tick a price file in step 1, or upload one.");
+const chosenAgent = form => needed(form.elements.agent.value, "There is no agent yet. Train one in step 2.");
 
-async function poll() {
-  const running = await showJobs().catch(() => null);
-  // An app that was started again has other jobs under the same numbers.
-  if (running !== null && !byId("offline").hidden) location.reload();
-  byId("offline").hidden = running !== null;
-  clearTimeout(timer);
-  timer = setTimeout(poll, running ? POLL_MS : IDLE_POLL_MS);
+function specOf(form, kind) {
+  const typed = name => form.elements[name]?.value.trim() || undefined;
+  const spec = { kind, data: chosenPrices(), reading: valuesOf(prices, "reading"), name: typed("name"), holdings: typed("holdings") };
+  if (form === prices) return spec;
+  const own = form === train ? { preset: typed("preset"), settings: valuesOf(train, "settings") } : { agent: chosenAgent(form) };
+  return { ...spec, ...own, ...valuesOf(form, kind) };
 }
 
-function filled(form) {
-  const entries = [...new FormData(form)].filter(([, value]) => value.trim());
-  return Object.fromEntries(entries.map(([key, value]) => [key, value.trim() + (["fee", "slippage"].includes(key) ? "%" : "")]));
-}
-
-function trainingOptions() {
-  const { preset, name, settings = "", ...own } = filled(train);
-  const pairs = settings.split("\n").filter(line => line.trim()).map(line => {
-    const pair = line.match(/^\s*([^=]+?)\s*=(.*)/);
-    if (!pair) throw new Error(`A setting is key=value, not "${line}".`);
-    return pair.slice(1);
-  });
-  return { preset, name, settings: { ...Object.fromEntries(pairs), ...own } };
-}
-
-async function start(kind) {
-  const { data, ...reading } = filled(prices);
-  if (!data) throw new Error("Tick a price file in step 1, or upload one.");
-  const own = kind === "check" ? {} : kind === "backtest" ? filled(backtest) : trainingOptions();
-  const body = JSON.stringify({ kind, data: ticked(prices, "data"), reading, ...own });
-  await api("jobs", { method: "POST", headers: { "Content-Type": "application/json" }, body });
-  await poll();
-  byId("activity").scrollIntoView({ block: "nearest", behavior: "smooth" });
-}
-
-for (const form of [prices, train, backtest]) {
-  form.onsubmit = event => {
+for (const form of [prices, train, backtest, decide]) {
+  form.onsubmit = async event => {
     event.preventDefault();
-    attempt(form, () => start(event.submitter.value));
+    await attempt(form, () => startJob(specOf(form, event.submitter.value)));
+    byId("jobs").scrollTop = 0;
+    (form.querySelector(".error:not(:empty)") ?? byId("jobs").firstChild)?.scrollIntoView({ block: "nearest", behavior: "smooth" });
   };
 }
 
-byId("upload").onchange = ({ target }) => attempt(prices, async () => {
-  const data = [];
-  try {
-    for (const body of target.files) data.push((await api(`data/${encodeURIComponent(body.name)}`, { method: "PUT", body })).name);
-  } finally {
-    target.value = "";
-    await showFiles(data.length ? { data } : {});
-  }
-});
-reports.onchange = () => { byId("compare").disabled = ticked(reports, "run").length < 2; };
+reports.onsubmit = event => {
+  const count = tickedRuns().length, fits = count >= 2 && count <= declared.most_compared;
+  if (!fits) event.preventDefault();
+  reports.querySelector(".error").textContent = fits ? "" : `Tick from 2 to ${declared.most_compared} runs to compare them, not ${count}.`;
+};
+
+const removable = new Map([
+  [prices, () => needed(tickedSources(), "Tick the files to remove.")],
+  [backtest, () => [chosenAgent(backtest)]],
+  [reports, () => needed(tickedRuns(), "Tick the runs to remove.")],
+]);
+for (const [form, names] of removable) form.querySelector(".remove").onclick = () => attempt(form, () => remove(names()));
+
+const loadHoldings = async ([file]) => { decide.elements.holdings.value = await file.text(); };
+for (const [id, take] of [["upload", uploadFiles], ["upload-folder", uploadFolder], ["load-holdings", loadHoldings]]) {
+  byId(id).onchange = ({ target }) => {
+    const files = [...target.files];
+    target.value = "";  // so that the same file can be chosen again
+    if (files.length) attempt(target.form, () => take(files));
+  };
+}
+
+// The second click of a double click would land on whatever the first brought under the pointer.
+document.addEventListener("click", event => {
+  if (event.detail < 2 || !event.target.closest("button:not(.fold)")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
 
 const presets = await api("presets"), menu = train.elements.preset;
 menu.append(...presets.map(({ name }) => new Option(name)));
-menu.onchange = () => { byId("about").textContent = presets[menu.selectedIndex - 1]?.about ?? DEFAULT_ABOUT; };
+menu.onchange = () => {
+  byId("about").textContent = presets[menu.selectedIndex - 1]?.about ?? DEFAULT_ABOUT;
+  showDefaults(menu.value);
+};
 menu.onchange();
-await Promise.all([attempt(prices, showFiles), poll()]);
+await refresh();
+document.body.dataset.ready = true;

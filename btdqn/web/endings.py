@@ -1,0 +1,78 @@
+"""How each kind of job ends: a `message` for programs, and what is `shown` on the page, in the app's words."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from btdqn.escapes import as_csv
+from btdqn.feeds.clock import time_name
+from btdqn.feeds.quality import check_market
+from btdqn.reports.report import verdict_in_full, verdicts
+from btdqn.reports.terminal import WARNING
+from btdqn.web.wording import worded
+
+if TYPE_CHECKING:
+    from btdqn.studies.deciding.decision import Decision
+
+ROWS = 3  # that a check shows at each end
+SEGMENTS = 150  # two points each, for a chart some 300 pixels wide
+
+
+def told(lines: Sequence[str], assets: Collection[str], **more: Any) -> dict[str, Any]:
+    shown = [{"tone": "wary" * line.startswith(WARNING), "text": worded(line, assets)} for line in lines]
+    return {"message": "\n".join(lines), "shown": {"lines": shown, **more}}
+
+
+def judged(summary: dict[str, Any]) -> dict[str, Any]:
+    lines = [
+        {"tone": tone, "headline": headline, "text": worded(detail, summary["assets"])}
+        for tone, headline, detail in verdicts(summary)
+    ]
+    return {"message": verdict_in_full(summary), "shown": {"lines": lines}}
+
+
+def decided(decision: "Decision") -> dict[str, Any]:
+    from btdqn.studies.deciding.decision import q_text, reasons_text  # it loads torch, which the server does without
+
+    count = int((decision.orders != 0).sum())
+    lines = [
+        f"{count or 'No'} order{'s' * (count != 1)} for the open after the bar of {time_name(decision.time)}. "
+        f"The account is worth {decision.equity:,.2f}, of which {decision.cash:,.2f} is cash.",
+        f"{decision.stance[0].upper()}{decision.stance[1:]}.",
+    ]
+    if not decision.by_asset:
+        why = f" What weighed most: {reasons_text(decision.reasons)}." * bool(decision.reasons)
+        lines.append(f"Q-values: {q_text(decision.q_values)}.{why}")
+    csv = as_csv(decision.table.reset_index().assign(time=decision.time))
+    return told([*lines, *decision.notes], decision.held.index, csv=csv) | {"decision": decision.as_dict()}
+
+
+def checked(market: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
+    assets, lines, previews = check_market(market), [], []
+    for one in assets:
+        size = f" of {one['bar_size']}" if one["bar_size"] else ""
+        own = [f"{one['name']}: {one['bars']:,} bars{size}, {one['first']} to {one['last']}."]
+        own += one["notes"] + one["warnings"]
+        lines += own
+        previews.append(_preview(market[one["name"]]) | {"lines": [worded(line, [one["name"]]) for line in own]})
+    ending = told(assets.summary, market, previews=previews)
+    return ending | {"message": "\n".join(assets.summary or lines), "assets": assets}
+
+
+def _preview(bars: pd.DataFrame) -> dict[str, Any]:
+    ends = [bars] if len(bars) <= 2 * ROWS else [bars.head(ROWS), bars.tail(ROWS)]
+    ends = [end.astype(object).where(end.notna(), None) for end in ends]  # a watched series may begin later
+    return {
+        "columns": ["time", *bars.columns],
+        "rows": [[[time_name(time), *values] for time, *values in end.itertuples()] for end in ends],
+        "outline": _outline(bars["close"].to_numpy()),
+    }
+
+
+def _outline(closes: np.ndarray) -> list[tuple[int, float]]:
+    """Rows and their closes. Each segment keeps its lowest and highest, so that one bad tick still shows."""
+    segments = np.array_split(np.arange(len(closes)), min(SEGMENTS, len(closes)))
+    extremes = {int(rows[pick(closes[rows])]) for rows in segments for pick in (np.argmin, np.argmax)}
+    return [(row, float(f"{closes[row]:.6g}")) for row in sorted(extremes | {0, len(closes) - 1})]
