@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from btdqn.commands.flags import bundle
+from btdqn.commands.flags import bundle, watch_flags
 from btdqn.errors import SettingsError
 from btdqn.settings import suggestion
 from btdqn.storage import expanded
@@ -66,16 +66,15 @@ def _own_columns(column: tuple[str, ...] = (), **series: tuple[str, ...]) -> dic
     return series | ({"columns": [load(text, indicators=True) for text in column]} if column else {})
 
 
-def _judges(baseline: tuple[str, ...] = (), **benchmark: str) -> dict[str, Any]:
-    return benchmark | ({"baselines": [load(text) for text in baseline]} if baseline else {})
+def _judges(baseline: tuple[str, ...] = ()) -> dict[str, Any]:
+    return {"baselines": [load(text) for text in baseline]} if baseline else {}
 
 
 _repeatable = functools.partial(click.option, multiple=True)
 with_own_columns = bundle(
     "own",
     _own_columns,
-    watch=_repeatable("--watch", metavar="DATA", help="A series to see and not trade, such as VIX. May be repeated."),
-    delay=_repeatable("--delay", metavar="TIME", help="How long after its bar a watched value is known, such as 1d."),
+    **watch_flags,
     column=_repeatable(
         "--column", metavar="CODE", help="A column from mine.py:function, or an indicator: RSI(period=7)."
     ),
@@ -83,6 +82,5 @@ with_own_columns = bundle(
 with_judges = bundle(
     "judges",
     _judges,
-    benchmark=click.option("--benchmark", metavar="DATA", help="Judge against holding this, such as yahoo:SPY."),
     baseline=_repeatable("--baseline", metavar="CODE", help="A Backtrader strategy to set beside it: mine.py:MyRule."),
 )

@@ -37,10 +37,7 @@ def demo(out: Path, as_json: bool) -> None:
 @flags.with_data
 @flags.with_folder(help="Folder for the agent, the figures and report.html.")
 @flags.with_settings
-@flags.with_folds
-@click.option("--train-on", metavar="DATA", multiple=True, help="Train on this instead, and test on all of DATA.")
-@click.option("--seeds", default=1, help="Repeat with this many seeds, to show the spread.")
-@flags.with_trials
+@flags.with_options_of("run")
 @own_flags.with_judges
 @flags.with_workers
 @flags.with_cluster
@@ -51,26 +48,23 @@ def run(
     data: Sequence[str],
     out: Path | None,
     chosen: dict[str, Any],
-    folding: dict[str, Any],
-    train_on: Sequence[str],
+    options: dict[str, Any],
     judges: dict[str, Any],
     workers: int | None,
     cluster: str | None,
     own: dict[str, Any],
     reading: dict[str, Any],
     as_json: bool,
-    **options: Any,
 ) -> None:
     """Train, test on unseen bars through Backtrader, and give a verdict."""
+    train_on = options.pop("train_on", ())
     if out:
         outputs.check_folder(out, "run", [*data, *train_on])
     columns = settings.Settings().updated(**chosen).data_columns
     alike = {name: value for name, value in reading.items() if name not in ("start", "end", "tickers")}
     market, train_data = read(data, reading, columns, own), read(train_on, alike, columns, own) if train_on else None
     with workers_on(workers, cluster) as pool, progress_bars() as progress:
-        result = btdqn.run(
-            market, train_on=train_data, workers=pool, progress=progress, **options, **judges, **folding, **chosen
-        )
+        result = btdqn.run(market, train_on=train_data, workers=pool, progress=progress, **options, **judges, **chosen)
     deliver(result, out, as_json)
 
 
@@ -127,9 +121,7 @@ def train(
 @flags.with_data
 @flags.with_folder(help="Folder for the figures and report.html; adds baselines and stress tests.")
 @flags.with_costs
-@click.option("--from", "first", metavar="DATE", help="Start the results here; earlier bars warm the features up.")
-@click.option("--in-sample", is_flag=True, help="Trade also the bars that the agent has seen. Gives no verdict.")
-@flags.with_trials
+@flags.with_options_of("backtest")
 @own_flags.with_judges
 @flags.with_workers
 @own_flags.with_own_columns
@@ -140,12 +132,12 @@ def backtest(
     data: Sequence[str],
     out: Path | None,
     costs: dict[str, Any],
-    first: str | None,
+    options: dict[str, Any],
     judges: dict[str, Any],
+    workers: int | None,
     own: dict[str, Any],
     reading: dict[str, Any],
     as_json: bool,
-    **options: Any,
 ) -> None:
     """Run a saved agent through Backtrader, on the bars that it has not seen.
 
@@ -155,7 +147,11 @@ def backtest(
         outputs.check_folder(out, "backtest", data)
     tested = own_flags.load(agent) if own_flags.names_code(agent) else btdqn.Agent.load(outputs.agent_file(agent))
     market = read(data, reading, tested.settings.data_columns if isinstance(tested, btdqn.Agent) else (), own)
-    deliver(btdqn.backtest(tested, market, start=first, thorough=bool(out), **judges, **costs, **options), out, as_json)
+    first = options.pop("first", None)
+    result = btdqn.backtest(
+        tested, market, start=first, thorough=bool(out), workers=workers, **judges, **costs, **options
+    )
+    deliver(result, out, as_json)
 
 
 @click.command()

@@ -17,14 +17,8 @@ from btdqn.escapes import as_csv
 @click.argument("agent", type=Path)
 @flags.with_data
 @click.option("--holdings", metavar="FILE", help="What you hold: a CSV file with asset and units. By default nothing.")
-@click.option("--cash", type=float, help="The account's cash. By default, and without holdings, the agent's own.")
-@flags.bundle("costs", dict, **flags.setting_flags("lot", "fee", "slippage"))
-@click.option(
-    "--resize", is_flag=True, help="Size the position anew, as after a deposit or an order that did not fill."
-)
-@click.option("--peak", type=float, help="The account's highest value so far, for an agent with max_drawdown.")
-@click.option("--halted", metavar="DATE", help="When max_drawdown stopped the account, if it has.")
-@click.option("--allow-stale", is_flag=True, default=None, help="Decide on the last bar, however old it is.")
+@flags.with_options_of("decide")
+@flags.with_order_costs
 @own_flags.with_own_columns
 @flags.with_reading
 @click.option("--csv", "in_csv", is_flag=True, help="Print CSV.")
@@ -32,17 +26,18 @@ from btdqn.escapes import as_csv
 def decide(
     agent: Path,
     data: Sequence[str],
+    holdings: str | None,
+    options: dict[str, Any],
     costs: dict[str, Any],
     own: dict[str, Any],
     reading: dict[str, Any],
     in_csv: bool,
     as_json: bool,
-    **account: Any,
 ) -> None:
     """Print the orders for the next open, given the latest bars and what you hold. AGENT may be a run's folder."""
     if in_csv and as_json:
         raise click.UsageError("Give --csv or --json, not both.")
-    decision = btdqn.decide(agent, data, **account, **costs, **own, **reading)
+    decision = btdqn.decide(agent, data, holdings=holdings, **options, **costs, **own, **reading)
     if as_json:
         click.echo(json.dumps(decision.as_dict(), indent=2))
     elif in_csv:

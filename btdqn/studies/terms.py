@@ -12,10 +12,9 @@ from btdqn.errors import DataError, SettingsError
 from btdqn.rl_core.defaults import fewest_bars, with_network
 from btdqn.settings import Settings, suggestion
 from btdqn.studies.market import Data, Market, with_columns_of
+from btdqn.studies.options import CALENDARS, MOST
 
-MOST = {"seeds": 100, "folds": 1000, "trials": 10**9}  # each seed trains an agent for each fold
 FOLDS, FEWEST_TEST_BARS = 5, 100  # by default; folds with fewer bars are merged
-CALENDARS = {"daily": "D", "weekly": "W", "monthly": "M", "quarterly": "Q", "yearly": "Y"}  # weeks begin on Monday
 
 
 def check_counts(most: Mapping[str, int] = MOST, /, **counts: int) -> None:
