@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -140,6 +141,13 @@ def test_removing_a_run_or_a_folder_keeps_whatever_else_is_in_it(api, folder):
     kept = ["annotated/notes.txt", "annotated/trades.csv", "data/inner", "data/notes.md"]
     assert removed(api, "plain", "annotated", "data")["kept"] == kept
     assert contents(folder) == sorted(["annotated", "data", "data/inner/Y.csv", *kept])
+
+
+def test_a_paper_run_that_is_removed_keeps_what_it_resumes_from(api, folder, pytestconfig):
+    shutil.copytree(pytestconfig.rootpath / "tests/stored/format-3/paper", folder / "paper")
+    assert removed(api, "paper")["kept"] == ["paper/agent.safetensors", "paper/agents", "paper/journal.jsonl"]
+    agents = api.get("/api/files").json()["agents"]
+    assert [api.post("/api/remove", json={"names": [one["name"]]}).status_code for one in agents] == [400, 400]
 
 
 def test_nothing_is_removed_unasked_in_use_or_outside(api, folder, tmp_path):
