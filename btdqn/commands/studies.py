@@ -57,7 +57,9 @@ def run(
     as_json: bool,
 ) -> None:
     """Train, test on unseen bars through Backtrader, and give a verdict."""
-    train_on = options.pop("train_on", ())
+    from btdqn.feeds.columns.reading import with_benchmark_read
+
+    train_on, options = options.pop("train_on", ()), with_benchmark_read(options, reading)
     if out:
         outputs.check_folder(out, "run", [*data, *train_on])
     columns = settings.Settings().updated(**chosen).data_columns
@@ -143,11 +145,13 @@ def backtest(
 
     AGENT may also be any Backtrader strategy, as mine.py:MyRule or "mine.py:MyRule(period=20)".
     """
+    from btdqn.feeds.columns.reading import with_benchmark_read
+
     if out:
         outputs.check_folder(out, "backtest", data)
     tested = own_flags.load(agent) if own_flags.names_code(agent) else btdqn.Agent.load(outputs.agent_file(agent))
     market = read(data, reading, tested.settings.data_columns if isinstance(tested, btdqn.Agent) else (), own)
-    first = options.pop("first", None)
+    first, options = options.pop("first", None), with_benchmark_read(options, reading)
     result = btdqn.backtest(
         tested, market, start=first, thorough=bool(out), workers=workers, **judges, **costs, **options
     )

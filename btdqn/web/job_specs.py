@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 import btdqn
 from btdqn.errors import DataError, SettingsError
+from btdqn.feeds.columns.reading import with_benchmark_read
 from btdqn.feeds.files.cells import MAX_ASSETS
 from btdqn.feeds.options import READING, Option, Options
 from btdqn.progress import Stages
@@ -99,7 +100,7 @@ class BaseSpec(Strict):
         progress("Reading the prices", 0, 0)
         reading = self.given(READING_OPTIONS, space.source) | {"columns": settings.data_columns}
         market = btdqn.read_market(*map(space.source, self.data), **reading)
-        options = self.given(self.own_options, space.source)
+        options = with_benchmark_read(self.given(self.own_options, space.source), reading)
         if "train_on" in options:
             alike = {name: value for name, value in reading.items() if name not in ("start", "end", "tickers")}
             options["train_on"] = btdqn.read_market(*options["train_on"], **alike)

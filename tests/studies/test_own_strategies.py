@@ -161,6 +161,8 @@ def test_the_commands_take_the_users_code(tmp_path, monkeypatch):
         btdqn.backtest(Cross, BARS, params={"period": 20}).equity.iloc[-1]
     )
     assert tested["benchmark_asset"] == "SPY"
+    weekly = command("backtest mine.py:Cross(period=5) A.csv --benchmark SPY.csv --interval 1w --json")
+    assert (weekly["interval"], weekly["benchmark_asset"]) == ("1w", "SPY")
     assert "Cross" in command("backtest mine.py:Cross A.csv")
     own = "--column mine.py:distance --column rsi(period=7) --watch VIX.csv --delay 1d"
     quick = "--folds 1 --workers 1 --set members=2 --set updates=3"

@@ -1,5 +1,6 @@
 """Reading a market together with the columns that the user adds to it."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -97,6 +98,14 @@ def read_market(*data: Source, columns: Any = None, watch: Any = None, delay: An
     for bars in frames.values() if trust != in_data else ():
         bars.attrs["trust"] = (*bars.attrs.get("trust", ()), *(item.casefold() for item in trust))
     return frames
+
+
+def with_benchmark_read(options: dict[str, Any], reading: Mapping[str, Any]) -> dict[str, Any]:
+    """A study's options, in which a benchmark that is a file has been read as the data was."""
+    if not os.path.exists(benchmark := options.get("benchmark", "")):  # noqa: PTH110 (Path raises on long names)
+        return options
+    alike = {name: reading[name] for name in (*SHARED_WITH_WATCHED, "interval") if name in reading}
+    return options | {"benchmark": read_market(benchmark, **alike)}
 
 
 def read_bars(source: Source, **options: Any) -> pd.DataFrame:
