@@ -6,17 +6,22 @@ from btdqn.feeds.clock import DAY, MONTH, bar_size
 
 WEEK = 7 * DAY
 RECENT = 4  # weeks or days, from which the hours of a market are read
+MOST_PARTS = 50_000  # four weeks of minutes
 
 
-def bar_ends(index: pd.DatetimeIndex, size: pd.Timedelta) -> pd.DatetimeIndex:
-    """A stamp is its bar's start, but weeks and months may be stamped with their last day."""
+def bar_ends(index: pd.DatetimeIndex, size: pd.Timedelta, *, earliest: bool = False) -> pd.DatetimeIndex:
+    """A stamp is its bar's start, but weeks and months may be stamped with their last day.
+
+    A Sunday may begin a week or end it. That gives the later end, unless the `earliest` is asked for.
+    """
     if size < DAY:
         return index + size
     days = index.tz_localize(None).normalize()
     if size >= MONTH and (days.day <= 4).mean() > 0.5:  # the first, or after a long weekend
         ends = days - pd.to_timedelta(days.day - 1, "D") + pd.DateOffset(months=size // MONTH)
     else:
-        ends = days + (size if size < WEEK or (size < MONTH and days.day_of_week.isin([0, 6]).mean() > 0.5) else DAY)
+        begins_week = size < MONTH and days.day_of_week.isin([0] if earliest else [0, 6]).mean() > 0.5
+        ends = days + (size if size < WEEK or begins_week else DAY)
     return ends.tz_localize(index.tz, ambiguous=[True] * len(ends), nonexistent="shift_forward")
 
 
@@ -31,3 +36,9 @@ def next_due(index: pd.DatetimeIndex) -> pd.Timestamp:
     recent = wall[wall >= wall[-1] - RECENT * period]
     wait = period - ((wall[-1] - recent) % period).max()
     return (wall[-1] + max(wait, size) + size).tz_localize(index.tz, ambiguous=True, nonexistent="shift_forward")
+
+
+def lacks_parts(joined: pd.DatetimeIndex, parts: pd.DatetimeIndex, size: pd.Timedelta) -> bool:
+    """Whether the last of some joined bars is still to get more of its `parts`."""
+    parts = parts[-MOST_PARTS:]
+    return len(parts) > 1 and next_due(parts) - bar_size(parts) < bar_ends(joined[-12:], size)[-1]

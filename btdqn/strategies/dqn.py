@@ -22,7 +22,7 @@ from btdqn.rl_core.trading.orders import fills_at_open
 from btdqn.settings import MOST_FEE, split_list, suggestion
 from btdqn.strategies.bar_buffer import BarBuffer, open_buffer
 from btdqn.strategies.order_manager import OrderManager
-from btdqn.strategies.overlay import Cooldown, Overlay
+from btdqn.strategies.overlay import Overlay
 from btdqn.strategies.schedule import as_schedule, bar_size_complaint
 from btdqn.strategies.universe_buffer import open_universe
 
@@ -155,7 +155,7 @@ class DQNStrategy(bt.Strategy):
         self._others = [agent.is_other(self._names_of(feeds)) for _, agent in self.schedule]
         self._lookbacks = [agent.lookback(other) for (_, agent), other in zip(self.schedule, self._others, strict=True)]
         self._manager, self._fraction = OrderManager(self, feeds), float(fraction)
-        self._overlay, self._cooldown = Overlay(self._manager), Cooldown(self._manager)
+        self._overlay = Overlay(self._manager)
         self._adjusts = getattr(self.adjust, "__func__", None) is not DQNStrategy.adjust
         self._watched = max((own.death for _, agent in self.schedule for own in agent.ranges.values()), default=0)
         keep = max(*self._lookbacks, SIZE_BARS, self._watched) + delay
@@ -227,29 +227,24 @@ class DQNStrategy(bt.Strategy):
 
     def _decide(self, trader: Trader, equity: float) -> None:
         buffer, manager = self._buffer, self._manager
-        if self._adjusts or manager.foreign or self._cooldown.waiting:
+        if self._adjusts or manager.foreign or self._overlay.is_active:
             self._decide_under_own_rules(trader, equity)
         elif not trader.decide(buffer.row - self._block, buffer.close, equity):
             return
         manager.send(trader.target, trader.rules.sequence, buffer.has_ended)
 
     def _decide_under_own_rules(self, trader: Trader, equity: float) -> None:
-        buffer, manager, cooldown = self._buffer, self._manager, self._cooldown
+        buffer, overlay = self._buffer, self._overlay
         bars = round(1 / (1 - trader.agent.settings.discount)) if self.p.cooldown is None else self.p.cooldown
-        while manager.foreign:
-            asset, before = manager.foreign.popitem()
-            self._overlay.forget(asset)
-            if before * manager.units[asset] < before * before:
-                cooldown.begin(asset, np.sign(before), buffer.row + bars)
-        cooldown.expire(buffer.row, trader.holds)
-        self._overlay.show()
+        overlay.follow_foreign_orders(buffer.row + bars)
+        overlay.show()
         trader.decide(buffer.row - self._block, buffer.close, equity)
-        cooldown.limit(trader.target, self.trades_spread)
-        proposed, wanted = trader.target.copy(), self._adjusted()
-        self._overlay.settle(trader.target, wanted, buffer.close, equity, trader.rules)
-        closed = (proposed * manager.units > 0) & (trader.target == 0)
-        for asset in np.flatnonzero(closed).tolist() if self.p.cooldown else ():
-            cooldown.begin(asset, np.sign(proposed[asset]), buffer.row + 1 + bars)
+        own, wanted = trader.target.copy(), self._adjusted()
+        if wanted is not None:
+            for asset in np.flatnonzero((own * self._manager.units > 0) & (wanted == 0)) if self.p.cooldown else ():
+                overlay.cooling[int(asset)] = buffer.row + 1 + bars, np.sign(own[asset])
+            wanted = overlay.cooled(wanted, buffer.row, self.trades_spread)
+        trader.target[:] = overlay.settle(own, wanted, buffer.close, equity, trader.rules)
 
     def _adjusted(self) -> np.ndarray | None:
         """The answer of `adjust`. An asset that it leaves out stays as it is."""

@@ -17,7 +17,7 @@ from btdqn.studies.diagnostics.judging import judge
 from btdqn.studies.diagnostics.robustness import robustness_checks
 from btdqn.studies.engines import Record, Schedule, benchmark_of, check_columns, through_backtrader
 from btdqn.studies.market import Data, Market, with_own_columns
-from btdqn.studies.own_strategies import baselines_of
+from btdqn.studies.own_strategies import OwnStrategy, baselines_of
 from btdqn.studies.result import Result
 from btdqn.studies.terms import FOLDING_OPTIONS, FOLDS, Folding, Terms, check_counts
 from btdqn.studies.training import synthetic_source, train_with
@@ -82,14 +82,7 @@ def walk_forward(
             f"The figures describe {whose}, not the saved agent, which learned from all the bars; {kept.stance}."
         )
     facts = {"trials": trials, "notes": notes, "preset": preset, "folding": folding.as_dict() | {"folds": len(spans)}}
-    result = judge(market, schedules[0], records[0], facts, records[1:])
-    result.agent = kept
-    if seeds > 1:
-        _add_seeds(result, schedules, records)
-    if thorough:
-        result.facts |= robustness_checks(market, schedules[0], result, costs, pool)
-    add_baselines(result, market, costs, others)
-    return result
+    return _concluded(market, schedules, records, facts, kept, others, pool if thorough else None)
 
 
 def run(data: Data, *, train_on: "Data | None" = None, **options: Any) -> Result:
@@ -105,10 +98,8 @@ def run(data: Data, *, train_on: "Data | None" = None, **options: Any) -> Result
         return walk_forward(data, thorough=True, keep=True, **options)
     preset, seeds, trials = options.pop("preset", None), options.pop("seeds", 1), options.pop("trials", 1)
     pool, progress = Workers.of(options.pop("workers", None)), options.pop("progress", None)
-    others, own = (
-        baselines_of(options.pop("baselines", ())),
-        {key: options.get(key) for key in ("columns", "watch", "delay")},
-    )
+    others = baselines_of(options.pop("baselines", ()))
+    own = {key: options.get(key) for key in ("columns", "watch", "delay")}
     terms = Terms.of({"trials": trials, "benchmark": options.pop("benchmark", None), **own})
     training_data = with_own_columns(data if train_on is None else train_on, options)
     settings = Settings().updated(preset, **options)
@@ -122,12 +113,26 @@ def run(data: Data, *, train_on: "Data | None" = None, **options: Any) -> Result
     _, schedules, costs, facts = zip(*(prepare(agent, market, Terms(trials=trials)) for agent in agents), strict=True)
     shared = pool.share(market)
     records = pool.run([partial(through_backtrader, shared, schedule, costs[0]) for schedule in schedules])
-    result = judge(market, schedules[0], records[0], facts[0], records[1:])
-    result.agent, result.facts["preset"] = agents[0], preset
-    if seeds > 1:
+    return _concluded(market, schedules, records, facts[0] | {"preset": preset}, agents[0], others, pool)
+
+
+def _concluded(
+    market: Market,
+    schedules: Sequence[Schedule],
+    records: Sequence[Record],
+    facts: dict[str, Any],
+    kept: Agent | None,
+    baselines: Sequence[OwnStrategy],
+    pool: Workers | None,
+) -> Result:
+    """The result of a schedule and a record for each seed. With a `pool`, it is thorough."""
+    result, costs = judge(market, schedules[0], records[0], facts, records[1:]), records[0].costs
+    result.agent = kept
+    if len(records) > 1:
         _add_seeds(result, schedules, records)
-    result.facts |= robustness_checks(market, schedules[0], result, costs[0], pool)
-    add_baselines(result, market, costs[0], others)
+    if pool:
+        result.facts |= robustness_checks(market, schedules[0], result, costs, pool)
+    add_baselines(result, market, costs, baselines)
     return result
 
 

@@ -31,6 +31,8 @@ def stamped(freq, start="2024-01-01", periods=300, zone=None):
         (stamped("h"), stamped("h"), "15m", "2024-01-02 10:00", "2024-01-02 09:00"),
         (stamped("B"), stamped("MS", "2023"), None, "2024-03-28", "2024-02-01"),
         (stamped("B"), stamped("MS", "2023"), "2w", "2024-03-08", "2024-01-01"),
+        (stamped("W-SUN", periods=30), stamped("D"), None, "2024-01-14", "2024-01-14"),
+        (stamped("B"), stamped("W-SUN", "2023-12"), None, "2024-01-17", "2024-01-07"),
         (stamped("W-FRI", periods=30), stamped("D"), None, "2024-01-12", "2024-01-12"),
         (stamped("B", zone="America/New_York"), stamped("B", zone="America/Chicago"), None, "2024-01-10", "2024-01-10"),
     ],
@@ -173,3 +175,8 @@ def test_their_values_are_those_of_that_period():
 def test_a_bad_period_is_refused(feature):
     with pytest.raises(SettingsError, match=r"takes|no feature|longer than the window"):
         btdqn.train(BARS, features=[feature], **BUSY)
+
+
+def test_an_asset_that_is_too_young_for_an_indicator_has_no_values_yet():
+    found = btdqn.read_market(BARS, BARS[-5:], columns=[bt.ind.RSI])
+    assert [bars["RSI"].count() for bars in found.values()] == [len(BARS) - 14, 0]

@@ -129,3 +129,18 @@ def test_a_column_that_changes_its_scale_stops_the_strategy(preload):
     with pytest.raises(btdqn.DataError, match=r"stopped on 2015-01-17 18:00: the column 'signal' is -?100,"):
         run_cerebro({"": make_feed(bars)}, agent=agent, cerebro=bt.Cerebro(preload=preload))
     assert len(run_cerebro({"": make_feed(bars)}, agent=agent, trust="signal")[1]["fills"])
+
+
+def test_a_partial_sale_beside_adjust_is_kept_and_not_halved_again():
+    class Trimming(btdqn.DQNStrategy):
+        def adjust(self, target):
+            return {name: units / 2 for name, units in target.items()}
+
+        def next(self):
+            super().next()
+            if len(self) == 250:
+                self.sell(size=self.position.size / 10)
+
+    data, agent = agent_for("single", min_evidence=100)
+    held = run_cerebro(data, Trimming, agent=agent)[1]["positions"]["A"]
+    np.testing.assert_allclose(held.iloc[250:], 0.9 * held.iloc[249])

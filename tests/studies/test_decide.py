@@ -230,15 +230,47 @@ def test_a_file_must_end_with_the_latest_finished_bar(freq, zone, last, now, dec
         assert btdqn.decide(agent, bars).time == btdqn.decide(agent, file, allow_stale=True).time == bars.index[-1]
 
 
-def test_a_folder_that_is_half_updated_is_stale(monkeypatch):
-    data = market(6)
-    agent, last = busy_allocator(data), data["A"].index[-1]
-    monkeypatch.setattr(time, "time", last.timestamp)
-    with pytest.raises(DataError, match="Only 2 assets have the bar"):
-        btdqn.decide(agent, data | {name: data[name][:-1] for name in "CDEF"}, allow_stale=False)
-    decision = btdqn.decide(agent, data | {"F": data["F"][:-1]}, holdings={"F": 5}, cash=100, allow_stale=False)
+def test_files_that_are_partly_updated_are_stale(monkeypatch):
+    data = {name: bars.assign(mood=bars["volume"]) for name, bars in market(6).items()}
+    agent, lagging = busy_allocator(data, columns="mood"), data | {"F": data["F"][:-1]}
+    monkeypatch.setattr(time, "time", data["A"].index[-1].timestamp)
+    with pytest.raises(DataError, match="lack that of 2016-07-13: 1"):
+        btdqn.decide(agent, lagging, allow_stale=False)
+    with pytest.raises(DataError, match="'mood' is empty on 2016-07-13"):
+        btdqn.decide(agent, data | {"F": data["F"].assign(mood=data["F"]["mood"][:-1])}, allow_stale=False)
+    decision = asked(agent, lagging, holdings={"F": 5}, cash=100)
     assert decision.target["F"] == 5
-    assert "left as they are: F." in decision.notes[0]
+    assert "left as they are: F." in decision.notes[-1]
+
+
+@pytest.mark.parametrize(("last", "decided"), [("2016-07-11", "2016-07-04"), ("2016-07-08", "2016-07-04")])
+def test_a_week_counts_once_all_its_days_have_come(last, decided, tmp_path, monkeypatch):
+    gappy(bars=700).set_axis(pd.bdate_range(end=last, periods=700, name="date")).to_csv(file := tmp_path / "A.csv")
+    agent = busy_agent(btdqn.read_bars(file, interval="1w"), 100)
+    monkeypatch.setattr(time, "time", pd.Timestamp(f"{last} 22:00").timestamp)
+    assert btdqn.decide(agent, file, interval="1w").time == pd.Timestamp(decided)
+
+
+def test_an_unadjusted_split_is_not_acted_on(holder):
+    bars = market(1)["A"]
+    bars.iloc[-3:, :4] /= 4
+    with pytest.raises(DataError, match=r"as in a 4.* split.*--trust 2016-07-11"):
+        asked(holder, bars)
+    assert asked(holder, btdqn.read_bars(bars, trust="2016-07-11")).orders.any()
+
+
+def test_an_entry_says_whether_a_size_is_drift_and_counts_from_before_the_data():
+    bars = market(1)["A"]
+    bars.iloc[:, :4] = bars.iloc[:, :4].mul(np.geomspace(0.01, 1, len(bars)), axis=0)
+    agent, account = busy_agent(bars, min_evidence=100, max_position=0.3), {"holdings": {"asset": 10}, "cash": 100}
+    drifted = asked(agent, bars, **account)
+    assert not drifted.orders.any() and "taken for drift" in drifted.notes[-1]
+    assert asked(agent, bars, entries={"asset": (None, bars.index[-2])}, **account).weights.iloc[0] <= 0.3
+
+    agent = busy_agent(bars := gappy(), min_evidence=100, max_hold=100)
+    recent, account = bars[-agent.warm_up() :], {"holdings": {"asset": 100}, "cash": 0}
+    for age, units in ((90, 100), (110, 0)):
+        assert asked(agent, recent, entries={"asset": (None, bars.index[-age])}, **account).target.iloc[0] == units
 
 
 def test_the_command_asks_a_runs_agent_at_once_and_prints_a_table_csv_or_json(tmp_path, monkeypatch):

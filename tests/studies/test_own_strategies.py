@@ -59,7 +59,8 @@ class Follower(bt.Strategy):
 
 
 def test_a_real_edge_is_called_better_and_orders_without_a_size_go_all_in():
-    result = btdqn.backtest(Follower, signalled(bars=2000, edge=0.001), columns="signal", fee=0)
+    bars = btdqn.read_bars(signalled(bars=2000, edge=0.001), columns="signal", trust="signal")
+    result = btdqn.backtest(Follower, bars, columns="signal", fee=0)
     assert result.verdict.beats
     assert set(result.weights.iloc[:, 0].round(1)) <= {0, 0.9, 1}
     assert any("95% of the equity" in note for note in result.summary["notes"])
@@ -76,7 +77,26 @@ class Careless(bt.Strategy):
         self.data.close[1]
 
 
-@pytest.mark.parametrize(("strategy", "message"), [(Peeking, "Peeking looks ahead"), (Careless, "reads a later bar")])
+class BuyingTheLow(bt.Strategy):
+    def next(self):
+        if len(self) < self.data.buflen():
+            self.buy(size=1, exectype=bt.Order.Limit, price=self.data.low[1])
+
+
+class Cheating(Cross):
+    def start(self):
+        self.broker.set_coc(True)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "message"),
+    [
+        (Peeking, "Peeking looks ahead"),
+        (Careless, "reads a later bar"),
+        (BuyingTheLow, "looks ahead"),
+        (Cheating, "cheat"),
+    ],
+)
 def test_a_strategy_that_reads_later_bars_is_refused(strategy, message):
     with pytest.raises(DataError, match=message):
         btdqn.backtest(strategy, BARS)
@@ -112,6 +132,36 @@ def test_a_strategy_on_a_ragged_universe_is_judged_against_equal_weights():
     assert result.summary["delisted"] == 2
 
 
+def test_signals_timers_and_reversals():
+    class Signalled(bt.SignalStrategy):
+        def __init__(self):
+            self.signal_add(bt.SIGNAL_LONGSHORT, bt.ind.CrossOver(self.data.close, bt.ind.SMA(period=10)))
+
+    class Monthly(bt.Strategy):
+        def __init__(self):
+            self.add_timer(when=bt.timer.SESSION_START, monthdays=[1])
+
+        def notify_timer(self, *_):
+            self.order_target_percent(target=0.5)
+
+    reversing = btdqn.backtest(Signalled, BARS)
+    at_last_close = (reversing.closes.iloc[:, 0] / reversing.equity).shift()[reversing.trades["entry_time"]]
+    assert len(at_last_close) > 30
+    np.testing.assert_allclose(at_last_close * reversing.trades["size"].to_numpy(), 0.95)
+    timed = btdqn.backtest(Monthly, BARS, start=BARS.index[200])
+    assert timed.equity.index[0] == BARS.index[200] < timed.fills["time"].min()
+
+
+def test_orders_on_a_delisted_asset_are_no_look_ahead():
+    class Flipping(bt.Strategy):
+        def next(self):
+            for feed in self.datas:
+                self.buy(feed, size=1)
+
+    data = market(2) | {"C": BARS[:100]}
+    assert btdqn.backtest(Flipping, data, start=BARS.index[380]).equity.index[0] == BARS.index[380]
+
+
 def test_it_is_a_baseline_from_the_agents_first_decision():
     result = btdqn.backtest(busy_agent(BARS), BARS, baselines=[Cross])
     alone = btdqn.backtest(Cross, BARS, start=result.equity.index[0])
@@ -126,6 +176,8 @@ def test_bad_input():
         btdqn.backtest(Cross, BARS, params={"periods": 5})
     with pytest.raises(DataError, match="needs more than the 20 bars"):
         btdqn.backtest(Cross, BARS[:20])
+    with pytest.raises(IndexError):
+        btdqn.backtest(type("Buggy", (bt.Strategy,), {"next": lambda _: [][0]}), BARS)
     with pytest.raises(SettingsError, match=r"subclass of backtrader\.Strategy"):
         btdqn.backtest(Cross, BARS, baselines=["Cross"])
 

@@ -172,3 +172,15 @@ def test_a_backtest_takes_a_schedule_and_minds_what_each_agent_has_seen():
     assert btdqn.simulate({times[200]: early, times[250]: late}, bars, in_sample=True).verdict is None
     with pytest.raises(DataError, match="Too few bars"):
         btdqn.backtest({"2030": early}, bars)
+
+
+def test_bars_wait_for_a_watched_series_and_for_a_split_to_be_adjusted(tmp_path):
+    bars, index = gappy(), gappy(5)["close"].rename("index")
+    agent = busy_agent(btdqn.read_bars(bars, watch=index))
+    for days in (201, 204, 205):
+        result = btdqn.paper(agent, bars[:days], tmp_path, once=True, watch=index[:201])
+    assert len(result.equity) == 2  # one value may be missing for a holiday
+    split = pd.concat([bars[:210], bars[210:215] / 4])
+    with pytest.raises(DataError, match="split"):
+        btdqn.paper(agent, split, tmp_path, once=True, watch=index)
+    assert len(read_paper(tmp_path).equity) == 2

@@ -39,14 +39,17 @@ class Computed:
                 raise SettingsError('A function without a name needs one: columns={"my_signal": function}.')
         return cls(str(name), make)
 
+    @property
+    def is_indicator(self) -> bool:
+        return hasattr(self.make.func if isinstance(self.make, partial) else self.make, "plotinfo")
+
     def makes(self, column: str) -> bool:
         """An indicator with several lines, or a function that returns a table, makes NAME_line of each."""
         return f"{column}_".casefold().startswith(f"{self.name}_".casefold())
 
     def values(self, bars: pd.DataFrame) -> dict[str, np.ndarray]:
-        inner = self.make.func if isinstance(self.make, partial) else self.make
         try:
-            found = _lines(self.make, bars) if hasattr(inner, "plotinfo") else self.make(bars.copy(deep=False))
+            found = _lines(self.make, bars) if self.is_indicator else self.make(bars.copy(deep=False))
         except BtdqnError:
             raise
         except Exception as error:
@@ -74,10 +77,17 @@ class Computed:
         raise DataError(f"The column {self.name!r} must be one number for each of the {len(bars):,} bars.")
 
     def added_to(self, market: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-        columns = {name: self.values(bars) for name, bars in market.items()}
+        longest, *others = sorted(market, key=lambda name: -len(market[name]))
+        columns = {longest: self.values(market[longest])}
+        # An indicator fails on fewer bars than its slowest line needs, as a new listing may have.
+        needed = max(np.isfinite(values).argmax() for values in columns[longest].values())
+        for name in others:
+            empty = dict.fromkeys(columns[longest], np.full(len(market[name]), np.nan))
+            young = self.is_indicator and len(market[name]) <= needed
+            columns[name] = empty if young else self.values(market[name])
         if not any(np.isfinite(values).any() for own in columns.values() for values in own.values()):
             raise DataError(f"The column {self.name!r} has no value on any bar. Give it a longer history.")
-        proved = sorted(market, key=lambda name: -len(market[name]))[:MOST_PROVED]
+        proved = [longest, *others][:MOST_PROVED]
         for seed, name in enumerate(proved):
             for row in _cuts(columns[name], -(-CUTS // len(proved)), seed):
                 self._prove(market[name].iloc[: row + 1], columns[name])
@@ -103,8 +113,7 @@ def _cuts(columns: Mapping[str, np.ndarray], count: int, seed: int) -> list[int]
     table = np.column_stack(list(columns.values()))
     known, rng = np.flatnonzero(np.isfinite(table).any(axis=1)), np.random.default_rng(seed)
     rows = known[(known > 1) & (known < len(table) - 1)]
-    # An indicator fails on fewer bars than its slowest line needs.
-    rows = rows[rows >= np.isfinite(table).argmax(axis=0).max()]
+    rows = rows[rows >= np.isfinite(table).argmax(axis=0).max()]  # where every line has begun
     if not len(rows):
         return []
     early, filled = rows[:EARLY_BARS], np.nan_to_num(table, posinf=0, neginf=0)

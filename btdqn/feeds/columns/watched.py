@@ -30,7 +30,7 @@ class Watched:
         size = bar_size(max(market.values(), key=len).index)
         ends, (level, change), joined = bar_ends(self.values.index, bar_size(self.values.index)), self.columns, {}
         for name, bars in market.items():
-            known, closes = self._comparable(ends, bar_ends(bars.index, size), size)
+            known, closes = self._comparable(ends, bar_ends(bars.index, size, earliest=True), size)
             rows = known.searchsorted(closes, "right") - 1
             values = np.where(rows >= 0, self.values.to_numpy()[rows], np.nan)
             # A return for a price, and a difference for a rate near 0, whatever part of the history is read.
@@ -40,12 +40,15 @@ class Watched:
         if not any(bars[level].nunique() > 1 for bars in joined.values()):
             raise DataError(f"The watched series {self.name} runs from {span}, and never changes during the bars.")
         due, closes = self._comparable(
-            pd.DatetimeIndex([next_due(self.values.index)]), bar_ends(latest.index, size), size
+            pd.DatetimeIndex([next_due(self.values.index)]), bar_ends(latest.index, size, earliest=True), size
         )
         # Its market may have had a holiday of its own, so one value may be missing.
-        if (closes >= due[0] + max(size, bar_size(self.values.index))).any():
+        if (outdated := closes >= due[0] + max(size, bar_size(self.values.index))).any():
             note = f"The watched series {self.name} runs from {span}, so its last value stands in for later ones."
-            latest.attrs |= {"notes": (*latest.attrs.get("notes", ()), note), "outdated": note}
+            latest.attrs |= {
+                "notes": (*latest.attrs.get("notes", ()), note),
+                "outdated": (note, str(latest.index[outdated][0])),
+            }
         return joined
 
     def _comparable(

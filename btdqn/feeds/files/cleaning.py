@@ -11,6 +11,7 @@ from btdqn.feeds.clock import DAY, bar_size, parse_interval, time_name
 from btdqn.feeds.files.cells import Table
 from btdqn.feeds.files.stale_closes import without_early_ranges
 from btdqn.feeds.files.validation import check_prices
+from btdqn.feeds.freshness import lacks_parts
 from btdqn.feeds.options import Options
 from btdqn.feeds.resampling import resample
 from btdqn.feeds.sessions import Stamps, at_midnight, trading_days
@@ -70,9 +71,13 @@ def tidy(frame: pd.DataFrame, name: str, table: Table, read_as: dict[str, str], 
     if repeats:
         notes.append(f"Exact repeats of a bar were left out: {repeats:,}.")
     bars = without_early_ranges(_bars(frame, options, partial(blame, frame), notes), notes)
+    about: dict[str, object] = {"repeats": repeats} if repeats else {}
     if options.interval is not None:
-        bars = resample(bars, pd.DatetimeIndex(frame[WALL]), parse_interval(options.interval), name, notes)
-    bars.attrs = {"name": name, "notes": tuple(notes), "read_as": read_as, **({"repeats": repeats} if repeats else {})}
+        parts, wall, size = bars, pd.DatetimeIndex(frame[WALL]), parse_interval(options.interval)
+        bars = resample(parts, wall, size, name, notes)
+        if bars is not parts and lacks_parts(bars.index, wall if size >= DAY else parts.index, size):
+            about["unfinished"] = str(bars.index[-1])
+    bars.attrs = {"name": name, "notes": tuple(notes), "read_as": read_as, **about}
     return bars.rename_axis("time")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from btdqn.rl_core.dqn.allocator import with_states
 from btdqn.rl_core.market.prices import DAY, Prices
 from btdqn.rl_core.trading.account import CASH, HOLDING, REFUSED, TINY, new_accounts, units_of
-from btdqn.rl_core.trading.rules import ALLOCATION, FALLBACK, FLAT, Rules
+from btdqn.rl_core.trading.rules import ALLOCATION, FALLBACK, FLAT, HOLDINGS, Rules
 from btdqn.rl_core.trading.simulator import Simulator
 from btdqn.rl_core.trading.tasks.allocation import EQUAL, SMALLEST_TRADE, TILTED
 
@@ -18,11 +18,14 @@ TOLERANCE = SMALLEST_TRADE / 2
 TWO_MONTHS = 62 * DAY  # so that a month's first bar lies within them
 
 
-def reconcile(rules: Rules, prices: Prices, account: np.ndarray, lookback: int) -> None:
-    """Set which holding an account has at the last close, and whether that is to be sized anew."""
+def reconcile(rules: Rules, prices: Prices, account: np.ndarray, lookback: int, within: int) -> bool:
+    """Set which holding an account has at the last close, and whether that is to be sized anew.
+
+    It was sized `within` so many of the latest bars. Returns whether only the prices of earlier bars bear its size out.
+    """
     units = units_of(account)
     if not (held := units != 0).any():
-        return
+        return False
     values = units[held] * prices.close[:, held]
     equity = np.maximum(account[CASH] + values.sum(axis=1, keepdims=True), TINY**0.5)
     weights, lots, allowed = values / equity, rules.lot * prices.close[:, held] / equity, TOLERANCE + rules.headroom
@@ -30,16 +33,17 @@ def reconcile(rules: Rules, prices: Prices, account: np.ndarray, lookback: int) 
         account[[HOLDING, REFUSED]] = _state_of_benchmark(
             rules, prices, weights, equity[:, 0], np.median(lots, axis=1), lookback
         )
-        return
-    fits = []
+        return False
+    fits, first = [], max(0, len(prices) - within)
     for holding, aim in enumerate(rules.weights):
         if (np.sign(aim[held]) == np.sign(units[held])).all():
             errors = ((np.abs(weights - aim[held]) - lots) / np.abs(aim[held])).max(axis=1) - allowed
-            row = errors.argmin()
+            row = first + errors[first:].argmin()
             # A part that does not buy one lot is never held.
             lacks = (~held & (np.abs(aim) * equity[row] * (1 - rules.headroom) > rules.lot * prices.close[row])).any()
-            fits.append((bool(lacks or errors[row] > 0), errors[row], holding))
-    account[REFUSED], _, account[HOLDING] = min(fits, default=(True, 0.0, FLAT))
+            fits.append((bool(lacks or errors[row] > 0), errors[row], holding, errors[-1]))
+    account[REFUSED], _, account[HOLDING], error_now = min(fits, default=(True, 0.0, FLAT, 0.0))
+    return bool(rules.sizing == HOLDINGS and not account[REFUSED] and error_now > 0)
 
 
 def _state_of_benchmark(

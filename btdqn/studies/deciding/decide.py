@@ -32,7 +32,7 @@ from btdqn.strategies.schedule import AgentLike, as_agent
 from btdqn.studies.costs import Costs
 from btdqn.studies.deciding.decision import Decision, decision_of
 from btdqn.studies.deciding.holdings import Position, positions_of
-from btdqn.studies.deciding.latest import finished, incomplete, is_read_here, latest_market, overdue
+from btdqn.studies.deciding.latest import check_splits, finished, incomplete, is_read_here, latest_market, overdue
 from btdqn.studies.market import Data, Market
 
 
@@ -78,20 +78,29 @@ def decide(
     account = _account(market, settings, positions, _cash(cash, positions, settings, notes), peak, halted)
     costs = Costs.of(settings, prices, len(market) - 1, 0.0 if other else agent.fit.slippage)
     rules = costs.rules_of(agent)._replace(lot=settings.lot)
-    reconcile(rules, prices, account, agent.lookback())
+    # It was sized at the close before its latest entry.
+    ages = [abs(account[ASSETS + 3 * market.names.index(name) + AGE]) for name, own in positions.items() if own.time]
+    drifted = reconcile(rules, prices, account, agent.lookback(), int(min(ages, default=len(market))) + 1)
+    if drifted and not ages:
+        notes.append(
+            "The position is far from the size at which the agent would open it now, which is taken for drift. If "
+            "it is not, give its entry date, or --resize (resize=True)."
+        )
     if account[REFUSED] and not agent.task.universe and (agent.holds or rules.sizing == HOLDINGS):
         notes.append("The holdings are not what the agent would have bought, so it sizes its position anew.")
     account[REFUSED] = max(account[REFUSED], resize)
     decision = decision_of(agent, rules, prices, market.index[-1], account)
+    involved = ((decision.held != 0) | (decision.target != 0)).to_numpy() if agent.task.universe else None
+    check_splits(market, len(market) - agent.lookback(), involved)
     notes += _remarks(market, agent, decision)
     return replace(decision, target=_in_whole_lots(decision, settings.lot), notes=tuple(notes))
 
 
 def _current(market: Market, allow_stale: bool | None, read_here: bool) -> tuple[Market, list[str]]:
     strict = read_here if allow_stale is None else not allow_stale
-    current = finished(market) if strict else market
+    current = market if allow_stale else finished(market, by_clock=strict)
     notes = list(current.notes[len(market.notes) :])
-    if stale := incomplete(current) or overdue(current):
+    if stale := found[1] if (found := incomplete(current)) else overdue(current):
         if strict:
             raise DataError(
                 f"The data is stale. {stale} Update it; if the market was closed, or you mean to decide on that bar, "
@@ -158,6 +167,8 @@ def _bars_since(market: Market, time: Any) -> int:
     """Counting the bar that holds the time, and the last."""
     row, size = market.row_of(time), int(market.bar_seconds * 1e9)
     row -= row > 0 and market.stamp_of(time).value < market.times[row - 1] + size
+    if (earlier := market.times[0] - market.stamp_of(time).value) > 0:  # at the pace of the bars that there are
+        return len(market) + round(earlier / (market.times[-1] - market.times[0]) * (len(market) - 1))
     if row >= len(market):
         raise SettingsError(f"{time} is after the last bar, of {time_name(market.index[-1])}. Update the data.")
     return len(market) - row
@@ -174,8 +185,10 @@ def _in_whole_lots(decision: Decision, lot: float) -> Any:
 
 def _remarks(market: Market, agent: Agent, decision: Decision) -> list[str]:
     notes = []
-    if absent := decision.held.index[(decision.held != 0) & (market.prices.status[-1] != LISTED)].tolist():
-        notes.append(f"Held but without a bar on this date, and left as they are: {listed(absent)}.")
+    status = market.prices.status
+    absent = (status[-1] != LISTED) & ((decision.held != 0) | (status[-2] == LISTED))
+    if names := decision.held.index[absent].tolist():
+        notes.append(f"Without a bar on this date, and left as they are: {listed(names)}.")
     if not agent.made_up and agent.seen and market.times[-1] < agent.seen[-1][1]:
         notes.append(f"The agent has seen bars up to {agent.seen_dates[-1][1]}, so it knows what followed this one.")
     if not decision.target.any() and not decision.held.any() and agent.holds and not agent.task.spread:

@@ -8,16 +8,19 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError
-from btdqn.feeds import as_market
 from btdqn.feeds.clock import DAY, time_name
 from btdqn.feeds.columns.reading import OwnColumns, read_market
 from btdqn.feeds.freshness import WEEK, bar_ends, next_due
+from btdqn.feeds.quality import possible_splits
 from btdqn.feeds.sources import is_download
 from btdqn.rl_core.agent import Agent
+from btdqn.rl_core.market.prices import FIELDS, LISTED
 from btdqn.strategies.schedule import bar_size_complaint
-from btdqn.studies.market import Data, Market
+from btdqn.studies.market import Data, Market, with_columns_of
 
 QUOTE_DELAY = pd.Timedelta(minutes=20)  # free quotes within the day run 15 minutes late
+USUAL_BARS = 250  # before the last, which show what is usual
+FEW = 0.05  # of the assets: so many may be halted or delisted on any day
 WESTMOST = pd.Timedelta(hours=10)  # behind UTC, for times that state no zone
 
 
@@ -29,11 +32,10 @@ def latest_market(agent: Agent, data: Data, columns: Any = None, **reading: Any)
     if is_read_here(data):
         own = OwnColumns.of(columns)
         data = read_market(*sources, columns=[*needed, *own.named, *own.computed], **reading)
-    elif not isinstance(data, Market):
-        own = OwnColumns.of(columns, reading.pop("watch", None), reading.pop("delay", None))
+    else:
+        data = with_columns_of(data, agent.settings, columns, reading.pop("watch", None), reading.pop("delay", None))
         if reading:
             raise DataError(f"{min(reading)} is for reading files. Give it to read_market, or name the files here.")
-        data = own.read(lambda names: as_market(data, columns=names), needed)
     market = replace(Market.of(data, agent.settings, agent.assets), open_ended=True)
     if len(market) < 2:
         raise DataError(f"Too few bars: the agent needs {agent.warm_up()}, and there is one. Give a longer history.")
@@ -48,25 +50,57 @@ def is_read_here(data: Data) -> bool:
     return all(isinstance(source, str) or hasattr(source, "__fspath__") for source in sources)
 
 
-def finished(market: Market) -> Market:
-    """Without a last bar that is surely still open."""
-    index, size = market.index, pd.Timedelta(seconds=market.bar_seconds)
-    round_the_clock = size >= DAY and (index[-10:].day_of_week >= 5).sum() >= 2 and size < WEEK
-    knowable = round_the_clock or (size < DAY and index.tz is not None)
-    if knowable and index[-1] <= _now(index) < bar_ends(index[-1:], size)[0]:
-        note = f"The bar of {time_name(index[-1])} is still open, and was left out."
+def finished(market: Market, *, by_clock: bool = True) -> Market:
+    """Without a last bar that is surely still open, or that was joined from only some of its parts."""
+    last = market.index[-1]
+    partial = any(bars.attrs.get("unfinished") == str(last) for bars in market.frames.values())
+    if partial or (by_clock and _is_open(market.index, pd.Timedelta(seconds=market.bar_seconds))):
+        note = f"The bar of {time_name(last)} is still open, and was left out."
         return replace(market[:-1], notes=(*market.notes, note))
     return market
 
 
-def incomplete(market: Market) -> str | None:
-    """Why the last bar is not all there, as while a folder is being updated, if it is not."""
-    if market.present is not None:
-        before, now = market.present[-2], market.present[-1]
-        if 2 * np.count_nonzero(before & now) < np.count_nonzero(before):
-            last = time_name(market.index[-1])
-            return f"Only {now.sum():,} assets have the bar of {last}, and {before.sum():,} the one before."
-    return next((bars.attrs["outdated"] for bars in market.frames.values() if "outdated" in bars.attrs), None)
+def _is_open(index: pd.DatetimeIndex, size: pd.Timedelta) -> bool:
+    now, end = _now(index), bar_ends(index[-12:], size, earliest=True)[-1]
+    if size >= WEEK:  # until its last weekday
+        return end - size <= now < pd.offsets.BDay().rollback(end - DAY)
+    has_weekends = (index[-10:].day_of_week >= 5).sum() >= 2
+    return (has_weekends if size >= DAY else index.tz is not None) and index[-1] <= now < end
+
+
+def incomplete(market: Market) -> tuple[int, str] | None:
+    """The first of the latest rows that are not all there, as while files are being updated, and why."""
+    for bars in market.frames.values():
+        if (outdated := bars.attrs.get("outdated")) and (row := market.row_of(outdated[1])) < len(market):
+            return row, outdated[0]
+    prices, last = market.prices[-USUAL_BARS:], time_name(market.index[-1])
+    listed = prices.status == LISTED
+    if lacking := _unusually_many(listed[:-1] & ~listed[1:], listed[:-1]):
+        return len(market) - 1, f"Assets that had the bar before and lack that of {last}: {lacking:,}."
+    for field, column in enumerate(prices.columns, len(FIELDS)):
+        known = np.isfinite(prices.bars[:, field])
+        if _unusually_many(known[:-1] & ~known[1:], known[:-1]):
+            return len(market) - 1, f"The column {column!r} is empty on {last}, which is not its habit."
+    return None
+
+
+def _unusually_many(lost: np.ndarray, had: np.ndarray) -> int:
+    """The assets that the last bar lost, if that is a larger share than any bar before it did, and not a few."""
+    shares = lost.sum(axis=1) / np.maximum(had.sum(axis=1), 1)
+    return int(lost[-1].sum()) if len(shares) and shares[-1] > shares[:-1].max(initial=FEW) else 0
+
+
+def check_splits(market: Market, first: int, assets: np.ndarray | None = None) -> None:
+    """Refuse to act on a jump from the row `first` on that looks like a split, in any of `assets`."""
+    begin = max(0, first - USUAL_BARS)
+    prices, index = market.prices[begin:], market.index[begin:]
+    for split in [] if market.synthetic else possible_splits(index, prices.bars, prices.tradable):
+        date = f"{index[split.row]:%Y-%m-%d}"
+        if begin + split.row >= first and date not in market.trusted and (assets is None or assets[split.asset]):
+            raise DataError(
+                f"The price of {market.names[split.asset]} goes from {split.before:g} to {split.after:g} on {date}, as "
+                f"in a {split.ratio} split. Use adjusted prices; if the move was real, give --trust {date} (trust=)."
+            )
 
 
 def overdue(market: Market) -> str | None:

@@ -23,6 +23,7 @@ from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.market.assets import listed
 from btdqn.storage import check_same, claimed
 from btdqn.strategies.schedule import AgentLike, as_agent
+from btdqn.studies.deciding.latest import check_splits
 from btdqn.studies.engines import check_columns
 from btdqn.studies.market import Data, Market
 from btdqn.studies.paper.bars import adjustments, entries_of
@@ -170,6 +171,8 @@ class _Session:
         first = new if self.last else self._warm_up(market, new)
         if first == len(market):
             return
+        if isinstance(self.source, Rereading):  # coins have no splits
+            check_splits(market, first)
         schedule, files = [(first - bool(self.last), self.agent.on(market.names))], {first: self.agent_file}
         retrains = period_starts(market.index, self.terms["retrain"]).tolist() if self.terms["retrain"] else []
         for row in (row for row in retrains if row > schedule[0][0]):

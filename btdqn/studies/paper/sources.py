@@ -11,7 +11,7 @@ import pandas as pd
 
 from btdqn.errors import DataError, DownloadError, SettingsError
 from btdqn.feeds import fetch, parse_interval
-from btdqn.feeds.clock import DAY
+from btdqn.feeds.clock import DAY, time_name
 from btdqn.feeds.freshness import bar_ends
 from btdqn.feeds.live import LiveMarket, bar_start, source_names, split_source, stop_after
 from btdqn.feeds.sources import is_download
@@ -130,9 +130,11 @@ class Rereading:
 
     def _read(self) -> Market:
         market = finished(latest_market(self._agent, self._data, **self._reading))
-        if cause := incomplete(market):
-            log.warning("%s The last bar waits until the rest has come.", cause)
-        return market[:-1] if cause else market
+        if found := incomplete(market):
+            log.warning(
+                "%s The bars from %s on wait until the rest has come.", found[1], time_name(market.index[found[0]])
+            )
+        return market[: max(found[0], 2)] if found else market
 
     def terms(self) -> dict[str, Any]:
         market = self._market
