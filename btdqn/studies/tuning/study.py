@@ -183,7 +183,11 @@ def _findings(tried: Sequence[Trial], best: Trial, early: Market, common: TrialS
         overfitting = analyzers.overfitting_probability(returns)
     with suppress(BtdqnError):
         deflated = analyzers.deflated_lead(returns, best.number, benchmark, risk_free=costs.risk_free)
-    table = [{key: getattr(trial, key) for key in ("number", "state", "sharpe", "settings")} for trial in tried]
+    table = [
+        {key: getattr(trial, key) for key in ("number", "state", "sharpe", "settings")}
+        | ({} if trial.held is None else {"held": trial.held})
+        for trial in tried
+    ]
     return {
         "trials": len(tried),
         "pruned": sum(trial.state == PRUNED for trial in tried),

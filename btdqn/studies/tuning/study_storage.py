@@ -64,9 +64,9 @@ class StudyStorage:
     def add(self, trial: Trial) -> None:
         packed = "" if trial.returns is None else base64.b64encode(trial.returns.astype("<f4").tobytes()).decode()
         pieces = {f"returns {n}": packed[at : at + PIECE] for n, at in enumerate(range(0, len(packed), PIECE))}
-        about = {name: value for name, value in vars(trial).items() if name != "returns"}
+        about = {name: value for name, value in vars(trial).items() if name not in ("returns", "held")}
         with self._explained():
-            self._study.add_trial(as_optuna(trial, self._space, btdqn=about, **pieces))
+            self._study.add_trial(as_optuna(trial, self._space, btdqn=about, held=trial.held, **pieces))
         self.trials[trial.number] = trial
 
     def judge(self, number: int) -> int:
@@ -126,4 +126,4 @@ def _read(stored: FrozenTrial) -> Trial:
     attributes = stored.user_attrs
     packed = "".join(attributes.get(f"returns {n}", "") for n in range(len(attributes)))
     returns = np.frombuffer(base64.b64decode(packed), "<f4") if packed else None
-    return Trial(**attributes["btdqn"], returns=returns)
+    return Trial(**attributes["btdqn"], returns=returns, held=attributes.get("held"))

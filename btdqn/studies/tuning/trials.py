@@ -30,6 +30,7 @@ class Trial:
     steps: list[float] = field(default_factory=list)  # the Sharpe ratio so far, after each fold but the last
     returns: np.ndarray | None = None  # of every scored bar
     error: str | None = None
+    held: bool | None = None  # whether all its agents only held; earlier releases did not record it
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def run_trial(
         return Trial(number, changes, FAILED, error=str(error))
     state = COMPLETE if len(schedule) == len(common.spans) else PRUNED
     returns = analyzers.bar_returns(record.equity).to_numpy(np.float32)
-    return Trial(number, changes, state, _sharpe(record), steps, returns)
+    return Trial(number, changes, state, _sharpe(record), steps, returns, held=all(a.holds for _, a in schedule))
 
 
 def _sharpe(record: Record) -> float:
