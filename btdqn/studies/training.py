@@ -94,6 +94,7 @@ def train_with(
         )
     training = kind(source.prices, settings, bar_seconds=seconds, synthetic=source.synthetic, earlier=earlier)
     facts = training.facts | {"notes": list(source.notes)}
+    facts["training_bars"] = earlier.facts.get("training_bars") if earlier else bars  # they set the default window
     if task_of(settings).spread:
         closes = (source.frames[name]["close"] for name in training.prices.names)
         with suppress(DataError):  # a pair with no spread to test

@@ -91,6 +91,7 @@ def _of_agents(audit: Audit, rerun: Rerun, record: Record, facts: dict[str, Any]
         "folds": findings.folds(schedule, record.equity, audit.tested.benchmark),
         "simulator_gap": None if facts["engine"] == "simulator" else findings.gap(record, again.record),
         "cointegration": agent.facts.get("cointegration"),
+        "training_bars": [schedule[end][1].facts.get("training_bars") for end in (0, -1)],
         "settings": {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(agent.settings).items()},
         "decision": again.decision.as_dict(),
     }
