@@ -17,16 +17,23 @@ from btdqn.outputs import REPORT
 from btdqn.reports.pages import save_run, write_report
 
 ROUNDS = 3
-CASES = ((45_000, 1), (1_000_000, 1), (1_000_000, 4))  # bars, assets
+WARM_UP = 1000  # bars, more than any default agent needs
+# Task, bars and assets. The second has the most bars that a page holds whole.
+CASES = (("single", 45_000, 1), ("single", 150_000, 1), ("single", 1_000_000, 1), ("rotation", 1_000_000, 4))
+CASES += (("allocation", 2500, 500),)
 QUIET = ["--disable-background-networking", "--disable-component-update"]
 
 
-def busy_run(bars: int, assets: int) -> btdqn.Result:
+def busy_run(task: str, bars: int, assets: int) -> btdqn.Result:
     """An agent that rides a short wave with no fee: its many trades make the page as large as it gets."""
-    market = f"synthetic:sine,period=20,amplitude=0.0002,volatility=0.00005,assets={assets}"
-    agent = btdqn.train(market, short=assets == 1, fee=0, min_evidence=None, members=2)
-    data = f"{market},bars={bars + agent.lookback()}"
-    return btdqn.backtest(agent, data, thorough=True, workers=1) if bars < 100_000 else btdqn.simulate(agent, data)
+    market = "synthetic:sine,period=20,amplitude=0.0002,volatility=0.00005"
+    options = {"task": task, "short": assets == 1, "fee": 0, "min_evidence": None, "members": 2}
+    agent = btdqn.train(f"{market},assets={min(assets, 20)}", **options)  # an allocation can trade any number
+    data = btdqn.read_market(f"{market},assets={assets},bars={bars + WARM_UP}")
+    start = next(iter(data.values())).index[-bars]
+    if bars * assets < 100_000:
+        return btdqn.backtest(agent, data, start=start, thorough=True, workers=1)
+    return btdqn.simulate(agent, data, start=start)
 
 
 def seconds(work: Callable[..., object], *arguments: Any) -> float:
@@ -35,8 +42,8 @@ def seconds(work: Callable[..., object], *arguments: Any) -> float:
     return time.perf_counter() - began
 
 
-def opening(page: Path, chromium: str) -> tuple[float, float]:
-    """Seconds until the first chart shows, and until all do, in a browser that has seen no report."""
+def opening(page: Path, chromium: str) -> tuple[float, float, float]:
+    """Seconds until the first chart shows, until all do, and to zoom to a trade, in a new browser."""
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
         tab.add_init_script(
@@ -50,17 +57,24 @@ def opening(page: Path, chromium: str) -> tuple[float, float]:
         tab.goto(page.as_uri())
         tab.wait_for_selector("body[data-drawn]")
         first, everything = tab.evaluate("new Promise(done => requestAnimationFrame(() => done([first, all_])))")
-    return first / 1000, everything / 1000
+        zoom = tab.evaluate(
+            """new Promise(done => {
+                const began = performance.now();
+                document.querySelector("#trade-list tbody button").click();
+                requestAnimationFrame(() => done(performance.now() - began));
+            })"""
+        )
+    return first / 1000, everything / 1000, zoom / 1000
 
 
 def main() -> None:
     if not (chromium := shutil.which("chromium")):
         raise SystemExit("This benchmark needs chromium on PATH.")
     print(f"Seconds, median of {ROUNDS}.\n")
-    print("| Bars | Assets | Trades | `write_report` | `btdqn report` | First screen | Every chart | MB |")
-    print("|---|---|---|---|---|---|---|---|")
-    for bars, assets in CASES:
-        result = busy_run(bars, assets)
+    print("| Bars | Assets | Trades | `write_report` | `btdqn report` | First screen | Every chart | Zoom | MB |")
+    print("|---|---|---|---|---|---|---|---|---|")
+    for task, bars, assets in CASES:
+        result = busy_run(task, bars, assets)
         with tempfile.TemporaryDirectory() as folder:
             save_run(result, folder)
             page, command = Path(folder, REPORT), [sys.executable, "-m", "btdqn", "report", folder]

@@ -10,7 +10,7 @@ from .errors import SettingsError as SettingsError
 from .errors import StorageError as StorageError
 from .feeds import read_bars as read_bars
 from .feeds import read_market as read_market
-from .reports.charts import plot as plot
+from .reports.charts.notebook import plot as plot
 from .reports.pages import save_run as save_run
 from .reports.pages import write_report as write_report
 from .rl_core.agent import Agent as Agent

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from btdqn.reports.drawing import Json
+from btdqn.reports.charts.drawing import Json
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,7 @@ class Chart:
     figure: Json
     caption: str = ""
     size: str = "full"  # of a row: full, half or third
+    overview: str = ""  # what it shows while no asset is picked, if one can be
     kind = "chart"
 
 
@@ -24,10 +25,20 @@ class Shaded:
 
 
 @dataclass(frozen=True)
+class Prose:
+    """A cell of words in a table of numbers."""
+
+    text: str
+
+
+Cell = str | Shaded | Prose
+
+
+@dataclass(frozen=True)
 class Table:
     title: str
     headings: Sequence[str]
-    rows: Sequence[Sequence[str | Shaded]]
+    rows: Sequence[Sequence[Cell]]
     caption: str = ""
     size: str = "full"
     words: bool = False  # the cells are text, which is set left and may wrap
@@ -51,6 +62,7 @@ class TradeList:
     title: str
     columns: Json
     caption: str = ""
+    zone: str = ""
     size: str = "full"
     kind = "trades"
 

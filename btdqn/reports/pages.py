@@ -11,7 +11,7 @@ from plotly.offline import get_plotlyjs
 from btdqn.errors import SettingsError, StorageError
 from btdqn.outputs import REPORT, check_report_file
 from btdqn.reports import comparison, report
-from btdqn.reports.charts import checked
+from btdqn.reports.charts.notebook import checked
 from btdqn.storage import expanded, replacing
 from btdqn.studies.result import Result
 from btdqn.studies.runs import load_run, store_run

@@ -3,52 +3,60 @@
 from collections.abc import Iterator
 from typing import Any
 
-from btdqn.reports import allocation, charts, diagnostics, tables
 from btdqn.reports.blocks import Block, Chart, Remarks
-from btdqn.reports.drawing import MOST_POINTS, figure
+from btdqn.reports.charts import curves, diagnostics, positions
+from btdqn.reports.charts.drawing import NUMBER, PERCENT, figure
+from btdqn.reports.charts.packing import Pack
+from btdqn.reports.charts.thinning import notable
+from btdqn.reports.tables import decision, performance, reproduce, trades, tuning
+from btdqn.reports.tables.performance import Summary
 from btdqn.reports.terminal import (
     FIGURES,
+    WARNING,
     benchmark_sentence,
     costs,
     findings,
+    idle,
     is_withheld,
     seed_spread,
     shown,
+    trader,
     verdicts_of,
     warnings_of,
 )
-from btdqn.reports.thinning import notable, stride
 from btdqn.rl_core.trading.tasks.catalogue import TASKS
 from btdqn.studies.result import Result
 
-MOST_CANDLES, MOST_MARKS = 50_000, 20_000  # that the page holds; it merges them further to fit the screen
+MOST_MARKS = 20_000  # trades that the page can mark; it draws as many as fit the screen
 HEADLINE = ("total_return", "cagr", "sharpe", "max_drawdown")
 TONES = {"better": "good", "worse": "bad", "withheld": "bad"}
 
 
 def contents(result: Result) -> dict[str, Any]:
-    summary = result.summary
+    summary, zone = result.summary, result.equity.index.tz
     names = summary["assets"]
-    labels = [summary["task"], summary["sample"]]
+    labels = [trader(summary, summary["task"]), summary["sample"]]
     labels += ["made-up market"] * summary["made_up"] + ["paper trading"] * (summary["engine"] == "paper")
     return {
         "title": ", ".join(names) if len(names) <= 6 else f"{', '.join(names[:4])} and {len(names) - 4} more",
         "labels": labels,
         "subtitle": f"{summary['bars']:,} bars of {summary['interval']}, {summary['start'][:16]} to "
-        f"{summary['end'][:16]}; {costs(summary)}",
+        f"{summary['end'][:16]}{f' ({zone})' * bool(zone)}; {costs(summary)}",
         "verdicts": verdicts(summary),
+        "withheld": is_withheld(summary),
         "tiles": [(FIGURES[key][0], agent_figure(summary, key), shown(summary["benchmark"], key)) for key in HEADLINE],
         "sections": {title: blocks for title, section in SECTIONS.items() if (blocks := list(section(result)))},
+        "pack": Pack([result], trades.listed_trades(result)),
     }
 
 
-def agent_figure(summary: tables.Summary, key: str) -> str:
+def agent_figure(summary: Summary, key: str) -> str:
     """The agent's figure, or its range over the seeds."""
     rows = sorted((row for row in summary.get("seeds", ()) if row[key] is not None), key=lambda row: row[key])
     return " to ".join(dict.fromkeys(shown(row, key) for row in rows[:1] + rows[-1:])) or shown(summary["agent"], key)
 
 
-def verdicts(summary: tables.Summary) -> list[tuple[str, str, str]]:
+def verdicts(summary: Summary) -> list[tuple[str, str, str]]:
     """Tone, headline and detail of each. Bad news comes first, and no verdict beside a warning looks like good news."""
     warnings, found = [("bad", note) for note in warnings_of(summary)], verdicts_of(summary)
     said = [("plain" if warnings else TONES.get(one["outcome"], "plain"), one["sentence"]) for one in found]
@@ -61,79 +69,87 @@ def verdicts(summary: tables.Summary) -> list[tuple[str, str, str]]:
     return [(tone, headline, detail[:1].upper() + detail[1:]) for tone, headline, _, detail in parts]
 
 
-def verdict_in_brief(summary: tables.Summary) -> str:
+def verdict_in_brief(summary: Summary) -> str:
     return "; ".join(headline for _, headline, _ in verdicts(summary)) + " (made-up market)" * summary["made_up"]
 
 
-def verdict_in_full(summary: tables.Summary) -> str:
+def verdict_in_full(summary: Summary) -> str:
     return " ".join(f"{headline}. {detail}" for _, headline, detail in verdicts(summary))
 
 
 def _performance(result: Result) -> Iterator[Block]:
-    summary, folds = result.summary, charts.fold_marks(result)
+    summary, folds = result.summary, curves.fold_marks(result)
     caption = "Upright dashes mark where the next fold's agent takes over." if folds else ""
     caption = " ".join(filter(None, [benchmark_sentence(summary), seed_spread(summary), caption]))
-    yield Chart("Equity against buy-and-hold", figure(charts.equity(result), shapes=folds), caption)
-    yield Chart("Drawdown", figure(charts.drawdown(result)))
-    yield tables.figures(summary)
-    yield Remarks("Worth knowing", [*summary["notes"], *findings(summary)], size="half")
+    yield Chart("Equity against buy-and-hold", figure(curves.equity(result), shapes=folds), caption)
+    if advice := summary.get("advice"):
+        yield Remarks("What was found, and what to try next", advice)
+    yield Chart("Drawdown", figure(curves.drawdown(result)))
+    yield performance.figures(summary)
+    notes = [note for note in summary["notes"] if not note.startswith(WARNING)]  # those are on the first screen
+    yield Remarks("Worth knowing", [*notes, *findings(summary)], size="half")
+
+
+def _decision(result: Result) -> Iterator[Block]:
+    if result.summary.get("decision"):
+        yield from decision.latest(result.summary)
 
 
 def _trades(result: Result) -> Iterator[Block]:
-    summary, trades = result.summary, result.trades
-    names, marked, spread = summary["assets"], notable(trades, MOST_MARKS), TASKS[summary["task"]].spread
-    title, caption = (
-        "Prices and holdings",
-        "The rest of the equity is cash. Brief holdings are averaged.",
-    )
-    if universe := TASKS[summary["task"]].universe:
-        title, caption = "Holdings", f"The largest on average are named, and shorts lie below zero. {caption}"
-    elif len(names) == 1:
+    yield _market(result)
+    if universe := TASKS[result.summary["task"]].universe:
+        caption = "Turnover is the value traded, and exposure the value held, as shares of the equity."
+        yield Chart("Turnover and exposure", figure(*positions.activity(result)), caption)
+    if len(result.trades):
+        yield from performance.contributions(result) if universe else ()
+        yield trades.statistics(result.summary["trades"])
+        yield trades.trade_list(result)
+
+
+def _market(result: Result) -> Chart:
+    summary, marked, overview = result.summary, notable(result.trades, MOST_MARKS), ""
+    names, task, panels = summary["assets"], TASKS[summary["task"]], positions.market(result, marked)
+    if task.spread:
+        ratio = "" if (hedge := positions.hedge_ratio(summary)) == 1 else f"{hedge:.3g} * "
+        title, caption = "Prices, spread and trades", f"The spread is log({names[0]}) - {ratio}log({names[1]})."
+        caption += f" Long spread is long {names[0]} and short {names[1]}."
+    elif len(names) == 1 and not task.universe:
         title, caption = "Price and trades", "Hollow candles rose and filled ones fell."
-        if (step := stride(summary["bars"], MOST_CANDLES)) > 1:
-            caption += f" The shortest candle here is {step:,} bars."
-    elif spread:
-        title = "Prices, spread and trades"
-        ratio = "" if (hedge := charts.hedge_ratio(summary)) == 1 else f"{hedge:.3g} * "
-        caption = (
-            f"The spread is log({names[0]}) - {ratio}log({names[1]}). "
-            f"Long spread is long {names[0]} and short {names[1]}."
-        )
-    if spread or (len(names) == 1 and not universe):
-        if (step := stride(summary["bars"], MOST_POINTS)) > 1:
-            caption += f" The position is averaged over {step:,} bars."
-        if len(marked) < len(trades):
-            caption += f" Only the best, the worst and the latest trades are marked, {len(marked):,} in all."
-    chart = figure(*charts.market(result, marked, MOST_CANDLES), meta="market")
-    yield Chart(title, chart, f"{caption} Drag across the chart to zoom; double-click to see all.")
-    if universe and len(trades):
-        yield allocation.contributions(result)
-    if len(trades):
-        yield tables.trade_statistics(summary["trades"])
-        yield tables.trade_list(trades)
+    else:
+        title, overview = "Holdings and prices", "All, starting at 100"
+        caption = "Shares of the equity at each close. Shorts lie below zero, and the rest is cash."
+    if task.universe and len(names) > positions.MOST_NAMED:
+        overview, panels = "The largest holdings, starting at 100", [*panels, positions.largest()]
+        caption += " The largest on average are named. In the map, a stronger shade is a larger share."
+    if len(marked) < len(result.trades) and not overview:
+        caption += f" Only the best, the worst and the latest trades are marked, {len(marked):,} in all."
+    caption += " Drag across a chart or pinch it to zoom."
+    return Chart(title, figure(*panels, meta="market"), caption, overview=overview)
 
 
 def _months(result: Result) -> Iterator[Block]:
     if len(result.equity) > 1 and len(result.fills):
-        yield tables.monthly_returns(result)
+        yield performance.monthly_returns(result)
 
 
 def _robustness(result: Result) -> Iterator[Block]:
-    summary = result.summary
-    if len(summary["folds"]) > 1:
-        yield tables.folds(summary)
+    summary, own = result.summary, trader(result.summary)
+    if len(summary.get("folds") or ()) > 1:
+        yield performance.folds(summary)
     if seeds := summary.get("seeds"):
-        named = {f"Seed {row['seed']}": row for row in seeds}
-        yield tables.rivals("Seeds", named, "The same training with other random numbers: the spread is luck.")
-    variants = {"Agent, one bar late": "delay", "Agent, had it always traded": "learned_policy"}
-    others = {name: summary[key] for name, key in variants.items() if summary.get(key)}
-    others |= {name[:1].upper() + name[1:]: own for name, own in (summary.get("baselines") or {}).items()}
-    if others:
-        caption = "The same rules, in the simulator. Here buy-and-hold, like the agent, keeps some cash back for gaps."
-        yield tables.rivals("Baselines", {"Agent": summary["agent"]} | others, caption)
+        named = [(f"Seed {row['seed']}", row) for row in seeds]
+        yield performance.rivals("Seeds", named, "The same training with other random numbers: the spread is luck.")
+    variants = {f"{own}, one bar late": "delay", f"{own}, had it always traded": "learned_policy"}
+    rivals = [(name, summary[key]) for name, key in variants.items() if summary.get(key)]
+    for name, figures in (summary.get("baselines") or {}).items():
+        rivals.append((name if name.isidentifier() else name[:1].upper() + name[1:], figures))  # a class keeps its case
+    if rivals:
+        caption = "Under the same rules. Here buy-and-hold too keeps some cash back for gaps."
+        yield performance.rivals("Baselines", [(own, summary["agent"]), *rivals], caption)
     size = "half" if summary.get("fee_curve") and summary.get("episodes") else "full"
     if summary.get("fee_curve"):
-        yield Chart("Return at other fees", diagnostics.fee_curve(summary), "The agent is not trained again.", size)
+        caption = "" if summary.get("strategy") else "The agent is not trained again."
+        yield Chart("Return at other fees", diagnostics.fee_curve(summary), caption, size)
     if test := summary.get("episodes"):
         caption = (
             f"{test['episodes']} stretches of {test['bars']:,} bars, drawn at random. They overlap, and are worth "
@@ -143,30 +159,46 @@ def _robustness(result: Result) -> Iterator[Block]:
 
 
 def _tuning(result: Result) -> Iterator[Block]:
-    if not (tuning := result.summary.get("tuning")):
+    if not (study := result.summary.get("tuning")):
         return
-    yield tables.search(tuning)
-    if tuning["best"]:
-        yield tables.settings("The winner's settings", tables.tried(tuning["best"]))
-    if any(trial["sharpe"] is not None for trial in tuning["table"] or ()):
-        caption = "Picked for being high, so these flatter. The figures above are from the bars held out."
-        yield Chart("Trials", diagnostics.trials(tuning["table"]), caption)
-    if tuning["table"]:
-        yield tables.trials(tuning["table"])
+    held = idle(result.summary)
+    yield tuning.search(study, held)
+    if study["best"]:
+        yield tuning.winner(study["best"])
+    if any(trial["sharpe"] is not None for trial in study["table"] or ()):
+        caption = "From the searched bars. The winner was picked for being high there, so its score flatters it."
+        yield Chart("Trials", diagnostics.trials(study["table"], held), caption)
+    if study["table"]:
+        yield tuning.trials(study["table"], held)
 
 
 def _learning(result: Result) -> Iterator[Block]:
-    size = "half" if len(result.epochs) else "full"
+    summary, charts = result.summary, []
     if len(result.episodes):
-        chart = diagnostics.rewards(result.episodes, result.summary["settings"]["reward"])
-        caption = "Bold lines are moving averages. Training episodes include random actions."
-        yield Chart("Reward per episode", chart, caption, size)
+        episodes = diagnostics.named_runs(result.episodes, summary)
+        reward, caption = diagnostics.REWARDS[summary["settings"]["reward"]], "Episodes include random actions."
+        if TASKS[summary["task"]].universe:
+            reward = "standard deviations"
+            caption = "An episode is a round of updates, scored by holding the better half of its last batch."
+        caption += " Bold lines are moving averages, and set the scale."
+        charts += [
+            ("Reward per episode", diagnostics.averaged(episodes, "reward", f"Reward ({reward})", NUMBER), caption),
+            ("Profit per episode", diagnostics.averaged(episodes, "profit", "Profit", PERCENT), caption),
+            ("Loss per episode", diagnostics.losses(episodes), "The mean error of the Q-values in its updates."),
+        ]
+        if episodes["epsilon"].any():  # an allocation learns from every step, and has nothing to explore
+            charts.append(("Epsilon per episode", diagnostics.epsilons(episodes), "The share of random actions."))
     if len(result.epochs):
+        chart = diagnostics.evaluations(diagnostics.named_runs(result.epochs, summary))
         caption = "On the last training bars, so it shows learning and is no evidence of an edge."
-        yield Chart("Evaluation after each epoch", diagnostics.evaluations(result.epochs), caption, size)
+        charts.append(("Evaluation after each epoch", chart, caption))
+    for number, own in enumerate(charts, 1):
+        yield Chart(*own, size="full" if number == len(charts) and number % 2 else "half")
 
 
 def _behaviour(result: Result) -> Iterator[Block]:
+    if ranking := result.summary.get("inputs"):
+        yield from decision.inputs(ranking)
     if inputs := result.summary.get("behaviour"):
         about = (
             "The mean position of the last agent's learned policy at each level of an input, as a share of the equity; "
@@ -180,13 +212,14 @@ def _reproduce(result: Result) -> Iterator[Block]:
     summary = result.summary
     if summary.get("command"):
         yield Remarks("Command", [summary["command"]], kind="code")
-    yield tables.data(result)
-    yield tables.settings("Settings that differ from the defaults", tables.changed(summary["settings"]))
-    yield tables.settings("All settings", summary["settings"], folded=True)
+    yield reproduce.data(result)
+    if summary.get("settings"):
+        yield from reproduce.settings(result)
 
 
 SECTIONS = {
     "Performance": _performance,
+    "Decision": _decision,
     "Trades": _trades,
     "Months": _months,
     "Robustness": _robustness,

@@ -1,6 +1,6 @@
 """A result, and a file's check, as the commands print them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +9,13 @@ from rich.table import Table
 
 from btdqn.reports.console import console
 from btdqn.rl_core.market.assets import listed
+from btdqn.rl_core.trading.tasks.catalogue import TASKS
 
 if TYPE_CHECKING:
     from btdqn.feeds.quality import Checks
 
 WARNING = "Warning: "  # how a note begins that is shown first
+MOST_IN_LINE = 5  # inputs or orders that a sentence names
 
 # key: (label, format)
 FIGURES = {
@@ -48,19 +50,46 @@ def p_text(p_value: float) -> str:
 
 def costs(summary: Mapping[str, Any]) -> str:
     paid = summary["costs"]
-    shorts = summary["settings"]["short"] or summary["agent"].get("interest")
+    shorts = settings_of(summary).get("short") or summary["agent"].get("interest")
     interest = f", interest on shorts {paid['interest']:.1%} a year" if shorts else ""
     interest += "" if paid.get("risk_free") is None else f", risk-free rate {paid['risk_free']:.2%}"
     return f"cash {paid['cash']:,.0f}, fee {paid['fee']:.3%}, slippage {paid['slippage']:.3%}{interest}"
 
 
+def settings_of(summary: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A user's own strategy has none."""
+    return summary.get("settings") or {}
+
+
+def trader(summary: Mapping[str, Any], agent: str = "Agent") -> str:
+    """The name of the user's strategy, or else the word for an agent."""
+    return summary.get("strategy") or agent
+
+
+def idle(summary: Mapping[str, Any]) -> str:
+    """What an agent did that found no evidence."""
+    return "stayed flat" if TASKS[summary["task"]].spread else "only held"
+
+
+def others(count: int) -> str:
+    return f"{count:,} other{'s' * (count > 1)}"
+
+
+def units(amount: float | None) -> str:
+    return "-" if amount is None else f"{amount:,.0f}" if abs(amount) >= 1e6 else f"{amount:,.6g}"
+
+
 def benchmark_sentence(summary: Mapping[str, Any]) -> str:
-    """What an allocation is judged against; empty for the other tasks."""
-    if "contributions" not in summary:
+    """What buy-and-hold holds; empty where that is the one asset traded."""
+    if asset := summary.get("benchmark_asset"):
+        return f"Buy-and-hold holds {asset} alone."
+    if TASKS[summary["task"]].universe:
+        column = settings_of(summary).get("eligible")
+        which = f"assets that {column!r} marks as eligible" if column else "listed assets"
+        return f"Buy-and-hold is equal parts of the {which}, restored when a month begins if that set has changed."
+    if len(summary["assets"]) == 1:
         return ""
-    column = summary["settings"]["eligible"]
-    which = f"assets that {column!r} marks as eligible" if column else "listed assets"
-    return f"Buy-and-hold is equal parts of the {which}, restored when a month begins if that set has changed."
+    return f"Buy-and-hold is long equal parts of {listed(summary['assets'])}, bought at the start and never rebalanced."
 
 
 def table(*headings: str) -> Table:
@@ -89,22 +118,53 @@ def print_summary(summary: Mapping[str, Any]) -> None:
         grid.add_row(label, *(shown(figures, key) for figures in columns.values()))
     out.print(grid)
 
-    others = dict(summary.get("baselines", {}))
-    others |= {f"agent at a fee of {row['fee']:.2%}": row for row in summary.get("fee_curve", ())}
-    others |= {"agent, one bar late": summary["delay"]} if "delay" in summary else {}
-    others |= {f"agent with seed {row['seed']}": row for row in summary.get("seeds", ())}
-    if others:
+    rivals, own = dict(summary.get("baselines", {})), trader(summary, "agent")
+    rivals |= {f"{own} at a fee of {row['fee']:.2%}": row for row in summary.get("fee_curve", ())}
+    rivals |= {f"{own}, one bar late": summary["delay"]} if "delay" in summary else {}
+    rivals |= {f"{own} with seed {row['seed']}": row for row in summary.get("seeds", ())}
+    if rivals:
         keys = ("total_return", "sharpe", "max_drawdown")
         grid = table("Under the same rules", *(FIGURES[key][0] for key in keys))
-        for name, figures in others.items():
+        for name, figures in rivals.items():
             grid.add_row(name, *(shown(figures, key) for key in keys))
         out.print(grid)
     for line in (*findings(summary), *summary["notes"]):
         if not line.startswith(WARNING):
             out.print(line, soft_wrap=True)
+    if lines := [*_inputs_line(summary), *_decision_lines(summary), *(summary.get("advice") or ())]:
+        out.print("\n".join(["", *lines]), soft_wrap=True)
     out.print()
     for verdict in verdicts_of(summary):
         out.print(verdict["sentence"], style="bold", soft_wrap=True)
+
+
+def _first_few(parts: Sequence[str]) -> str:
+    rest = len(parts) - MOST_IN_LINE
+    return ", ".join(parts[:MOST_IN_LINE]) + (f" and {others(rest)}" if rest > 0 else "")
+
+
+def _inputs_line(summary: Mapping[str, Any]) -> list[str]:
+    parts = [
+        f"{one['name']} ({one['adds']:+.3%}" + ("" if one["t"] is None else f", t = {one['t']:.1f}") + ")"
+        for one in summary.get("inputs") or ()
+    ]
+    return [f"Inputs, by the variance that each explains on unseen bars: {_first_few(parts)}."] if parts else []
+
+
+def _decision_lines(summary: Mapping[str, Any]) -> list[str]:
+    if not (decision := summary.get("decision")):
+        return []
+    orders = [f"{order_text(one['order'])} {one['asset']}" for one in orders_first(decision) if one["order"]]
+    return [f"Orders after the last bar, {decision['time']}: {_first_few(orders) or 'none'}.", *decision["notes"]]
+
+
+def order_text(order: float) -> str:
+    return f"{'buy' if order > 0 else 'sell'} {units(abs(order))}" if order else "-"
+
+
+def orders_first(decision: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """A decision's assets: the largest orders, then the largest holdings. One not yet listed has no price."""
+    return sorted(decision["assets"], key=lambda one: (-abs(one["order"] * (one["price"] or 0)), -abs(one["weight"])))
 
 
 def is_withheld(summary: Mapping[str, Any]) -> bool:
@@ -142,7 +202,7 @@ def seed_spread(summary: Mapping[str, Any]) -> str | None:
 
 
 def agent_name(summary: Mapping[str, Any]) -> str:
-    return f"Agent, seed {summary['seeds'][0]['seed']}" if summary.get("seeds") else "Agent"
+    return f"Agent, seed {summary['seeds'][0]['seed']}" if summary.get("seeds") else trader(summary)
 
 
 def findings(summary: Mapping[str, Any]) -> list[str]:
@@ -157,15 +217,17 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
         )
     if added := summary.get("contributions"):
         best, worst, ratio = max(added, key=added.get), min(added, key=added.get), summary["information_ratio"]
-        lines.append(
-            f"It held {summary['mean_holdings']:,.0f} assets on average"
-            + ("" if ratio is None else f", at an information ratio of {ratio:.2f}")
-            + f". {best} added most to the return ({added[best]:+.1%}), and {worst} least ({added[worst]:+.1%})."
-            + f" Held when delisted, and closed at their last price: {summary['delisted']:,}."
-            * bool(summary["delisted"])
-        )
+        held, delisted = summary.get("mean_holdings"), summary.get("delisted")
+        parts = [
+            "" if held is None else f"It held {held:,.0f} assets on average.",
+            "" if ratio is None else f"Its information ratio is {ratio:.2f}.",
+            f"{best} added most to the return ({added[best]:+.1%}), and {worst} least ({added[worst]:+.1%}).",
+            f"Held when delisted, and closed at their last price: {delisted:,}." if delisted else "",
+        ]
+        lines.append(" ".join(filter(None, parts)))
     if summary.get("break_even_fee") is not None and not is_withheld(summary):
-        lines.append(f"Its lead is gone at a fee of {summary['break_even_fee']:.3%}.")
+        rival = "cash" if TASKS[summary["task"]].spread else "buy-and-hold"
+        lines.append(f"Against {rival}, its lead is gone at a fee of {summary['break_even_fee']:.3%}.")
     if episodes := summary.get("episodes"):
         lines.append(
             f"Over {episodes['episodes']} episodes of {episodes['bars']:,} bars {whose} ended "
@@ -174,7 +236,7 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
         )
     if pair := summary.get("cointegration"):
         lines.append(cointegration_sentence(pair))
-    gap = summary["simulator_gap"]
+    gap = summary.get("simulator_gap")
     agreement = "" if gap is None else f" Largest gap between simulator and Backtrader: {gap:.1g} of the equity."
     return [*lines, f"Refused orders: {summary['refused_orders']:,}.{agreement}"]
 

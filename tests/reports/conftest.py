@@ -1,8 +1,17 @@
 import pytest
 
 import btdqn
-from tests.reports.browser import chromium, tab  # noqa: F401
+from tests.reports.browser import chromium, drawn, tab  # noqa: F401
 from tests.reports.made import FAST
+
+
+@pytest.fixture
+def show(tab, tmp_path):  # noqa: F811
+    def show(result):
+        tab.goto(btdqn.write_report(result, tmp_path / "report.html").as_uri())
+        return drawn(tab)
+
+    return show
 
 
 @pytest.fixture(scope="session")

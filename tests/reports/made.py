@@ -1,7 +1,9 @@
 """Results whose trades are known, whatever an agent would have done."""
 
+import base64
 import json
 import re
+import zlib
 from dataclasses import asdict
 
 import numpy as np
@@ -12,9 +14,9 @@ import btdqn
 FAST = {"min_evidence": None, "episodes": 4, "updates": 5, "members": 2}
 
 
-def scripted(bars=600, names=("X",), task="single", every=20, freq="h", **facts):
+def scripted(bars=600, names=("X",), task="single", every=20, freq="h", zone="Europe/Berlin", **facts):
     """Long, short and flat in turns of `every` bars, with no fee. Several assets are only bought, unless a pair."""
-    index, rng = pd.date_range("2020-01-01", periods=bars, freq=freq, tz="Europe/Berlin"), np.random.default_rng(0)
+    index, rng = pd.date_range("2020-01-01", periods=bars, freq=freq, tz=zone), np.random.default_rng(0)
     frames, held, fills = {}, {}, []
     for number, name in enumerate(names):
         close = 100 * np.exp(rng.normal(0, 0.2 / bars**0.5, bars).cumsum())
@@ -44,4 +46,39 @@ def body(path):
 
 def embedded(path):
     """The data of a page's charts and of its trade list."""
-    return [json.loads(text) for text in re.findall(r'<script type="application/json"[^>]*>(.*?)</script>', body(path))]
+    scripts = re.findall(r'<script type="application/json"[^>]*>(.*?)</script>', path.read_text(encoding="utf-8"))
+    *parts, pack = map(json.loads, scripts)
+    content = zlib.decompress(base64.b64decode(pack["bytes"]))
+    for trace in (trace for part in parts for trace in part.get("data", ())):
+        trace |= {key: _unpacked(content, *at) for key, at in trace.get("source", {}).get("columns", {}).items()}
+    return parts
+
+
+def _unpacked(content, start, length, width, floats, differences):
+    unsigned = 256 ** np.arange(width) @ np.frombuffer(content, np.uint8, width * length, start).reshape(width, length)
+    values = np.where(unsigned % 2, -(unsigned + 1) // 2, unsigned // 2)
+    values = values.cumsum() if differences else values
+    return (values.astype(np.int32).view(np.float32) if floats else values).tolist()
+
+
+def explained(result):
+    """With a ranking of 300 inputs, a decision with an order for every third asset, advice, and reasons for trades."""
+    universe, reasons = "contributions" in result.summary, [{"input": "<b>mood", "effect": -0.25}]
+    assets = [
+        {"asset": name, "price": 10.0, "held": 5.0, "order": (order := (n + 1.0) * (n % 3 == 0)), "target": 5 + order}
+        | {"weight": 0.01, "value": 0.5 if universe else None, "reasons": reasons * universe}
+        for n, name in enumerate(result.bars)
+    ]
+    if universe:  # one that is not yet listed
+        assets[-1] |= {"price": None, "held": 0.0, "order": 0.0, "target": 0.0, "weight": 0.0, "value": None}
+    decision = {"time": result.summary["end"], "stance": "it trades", "equity": 1234.5, "cash": 67.8, "assets": assets}
+    decision |= {"notes": ["The last bar is old."], "reasons": reasons * (not universe)}
+    decision |= {"q_values": {} if universe else {"flat": 0.001, "long": 0.002}}
+    inputs = [{"name": f"<i>in{n}", "adds": 0.01 - n / 2e4, "t": None if n else 4.2, "own": not n} for n in range(300)]
+    result.summary |= {"inputs": inputs, "decision": decision, "advice": ["Try <more> assets."]}
+    numbers = result.trades.index.astype(str)
+    result.trades["q_values"], result.trades["reasons"] = (
+        ("long 0." + numbers).where(numbers != "1"),
+        "<b>why" + numbers,
+    )
+    return result

@@ -4,7 +4,7 @@ from click.testing import CliRunner
 
 import btdqn
 from btdqn.cli import main
-from btdqn.reports import allocation
+from btdqn.reports.tables.performance import contributions
 from tests.reports.browser import drawn, fits
 from tests.reports.made import body
 from tests.universes import eventful, trader_of
@@ -26,16 +26,16 @@ def saved(result, tmp_path):
 
 
 def test_the_layers_are_the_largest_holdings_and_the_rest_and_add_up_to_the_exposure(result):
-    traces, weights = btdqn.plot(result).data, result.weights
+    figure, weights = btdqn.plot(result), result.weights
     for side, shares in (("long", weights.clip(lower=0)), ("short", weights.clip(upper=0))):
-        layers = [trace for trace in traces if trace.stackgroup == side]
+        layers = list(figure.select_traces({"stackgroup": side}))
         assert [layer.name for layer in layers] == [*weights.abs().mean().nlargest(7).index, "33 others"]
         np.testing.assert_allclose(np.sum([layer.y for layer in layers], axis=0), shares.sum(axis=1), atol=1e-6)
-    assert list(traces[-1].y) == (weights != 0).sum(axis=1).tolist()
+    assert list(figure.data[-1].y) == (weights != 0).sum(axis=1).tolist()
 
 
 def test_the_table_names_the_best_and_the_worst_and_adds_up_to_the_return(result):
-    rows, ranked = allocation.contributions(result).rows, result.contributions.sort_values(ascending=False).index
+    rows, ranked = contributions(result)[0].rows, result.contributions.sort_values(ascending=False).index
     assert [row[0] for row in rows] == [*ranked[:10], "20 others", *ranked[-10:]]
     total = sum(float(row[1].text.removesuffix("%")) for row in rows) / 100
     assert total == pytest.approx(result.summary["agent"]["total_return"], abs=21 * 0.0005)
@@ -64,7 +64,7 @@ def test_a_comparison_sums_up_the_assets_and_tells_benchmarks_apart(saved, tmp_p
 def test_a_few_assets_are_all_named(names, tmp_path):
     data = {name: DATA[name] for name in names}
     result = btdqn.simulate(trader_of(DATA), data)
-    assert [trace.name for trace in btdqn.plot(result).data if trace.stackgroup] == names
+    assert [trace.name for trace in btdqn.plot(result).select_traces({"stackgroup": "long"})] == names
     assert "Holdings" in body(btdqn.write_report(result, tmp_path / "a.html"))
 
 

@@ -5,7 +5,7 @@ import plotly.graph_objects as go
 import pytest
 
 import btdqn
-from btdqn.reports.charts import plot
+from btdqn.reports.charts.notebook import plot
 from tests.reports.made import FAST, scripted
 
 
@@ -29,6 +29,15 @@ def test_longs_are_green_and_point_up_and_shorts_are_red_and_point_down():
         assert marks.marker.symbol == symbol and np.argmax(list(bytes.fromhex(marks.marker.color[1:]))) == channel
         assert list(marks.x) == trades["entry_time"].dt.strftime("%Y-%m-%d %H:%M").tolist()
         assert marks.y == pytest.approx(trades["entry_price"].tolist())
+
+
+def test_a_long_runs_position_is_never_averaged_and_a_cycle_does_not_hide_it():
+    result = scripted(24_000, every=2, zone="UTC")
+    for side in ("long", "short"):
+        (layer,) = plot(result).select_traces({"stackgroup": side})
+        shares = result.weights["X"].tz_localize(None)[pd.to_datetime(layer.x)]
+        assert layer.y == pytest.approx((shares.clip(lower=0) if side == "long" else shares.clip(upper=0)).tolist())
+        assert np.mean(np.array(layer.y) != 0) == pytest.approx(1 / 3, abs=0.02)
 
 
 @pytest.mark.parametrize(("task", "shown"), [("pairs", "Long spread"), ("rotation", "B held"), ("portfolio", "B held")])

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import btdqn
-from btdqn.reports.charts import plot
+from btdqn.reports.charts.notebook import plot
 from btdqn.reports.pages import rebuild, save_run, write_report
 from tests.reports.made import FAST, body, embedded, scripted
 
@@ -35,7 +35,7 @@ def test_a_full_run_has_every_part_and_a_bare_one_only_what_applies(walked, tmp_
     for title in ("Folds", "Seeds", "Baselines", "Return at other fees", "Spread of episode results"):
         assert f"<h3>{title}</h3>" in body(full)
     changed = body(bare).partition("differ from the defaults")[2].partition("</table>")[0]
-    assert re.findall(r"<span>(\w+)</span>", changed) == ["task", "fee"]
+    assert re.findall(r"<span>(\w+)</span>", changed) == ["fee"]
 
 
 @pytest.mark.parametrize("task", ["pairs", "rotation", "portfolio"])
@@ -52,6 +52,13 @@ def test_two_bars_and_ruin_can_be_reported(tmp_path):
     ruined = scripted()
     ruined.equity.iloc[300:] = -50.0
     assert min(embedded(write_report(ruined, tmp_path / "a.html"))[1]["data"][1]["y"]) == -1
+
+
+@pytest.mark.parametrize(("task", "assets"), [("single", 1), ("pairs", 2), ("rotation", 3), ("allocation", 9)])
+def test_a_run_that_never_traded_can_be_reported(task, assets, tmp_path):
+    result = scripted(1, [f"S{n}" for n in range(assets)], task)
+    assert sections(write_report(result, tmp_path / "a.html")) == ["performance", "trades", "reproduce"]
+    assert {y for trace in plot(result).select_traces({"stackgroup": "long"}) for y in trace.y} == {0}
 
 
 def test_months_compound_to_the_equity(tmp_path):

@@ -1,0 +1,1 @@
+"""Plotly figures, and how their data gets into a page or a notebook."""
