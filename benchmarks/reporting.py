@@ -25,10 +25,12 @@ QUIET = ["--disable-background-networking", "--disable-component-update"]
 
 
 def busy_run(task: str, bars: int, assets: int) -> btdqn.Result:
-    """An agent that rides a short wave with no fee: its many trades make the page as large as it gets."""
+    """An agent that pays no fee: its many trades make the page as large as it gets."""
     market = "synthetic:sine,period=20,amplitude=0.0002,volatility=0.00005"
     options = {"task": task, "short": assets == 1, "fee": 0, "min_evidence": None, "members": 2}
-    agent = btdqn.train(f"{market},assets={min(assets, 20)}", **options)  # an allocation can trade any number
+    if task == "allocation":  # it learns on a few assets, and has to spread its money over many
+        market, options = "synthetic:trend", options | {"max_weight": 0.05}
+    agent = btdqn.train(f"{market},assets={min(assets, 30)}", **options)
     data = btdqn.read_market(f"{market},assets={assets},bars={bars + WARM_UP}")
     start = next(iter(data.values())).index[-bars]
     if bars * assets < 100_000:
@@ -42,8 +44,11 @@ def seconds(work: Callable[..., object], *arguments: Any) -> float:
     return time.perf_counter() - began
 
 
-def opening(page: Path, chromium: str) -> tuple[float, float, float]:
-    """Seconds until the first chart shows, until all do, and to zoom to a trade, in a new browser."""
+def opening(page: Path, chromium: str) -> tuple[float, ...]:
+    """Seconds until the first chart shows and until all do, the CPU's seconds for that, and those to zoom to a trade.
+
+    The browser has seen no report. The CPU time is that of the page's thread.
+    """
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
         tab.add_init_script(
@@ -54,9 +59,14 @@ def opening(page: Path, chromium: str) -> tuple[float, float, float]:
                 });
             }).observe(document, { subtree: true, childList: true, attributeFilter: ["data-drawn"] })"""
         )
+        meter = tab.context.new_cdp_session(tab)
+        meter.send("Performance.enable")
         tab.goto(page.as_uri())
         tab.wait_for_selector("body[data-drawn]")
         first, everything = tab.evaluate("new Promise(done => requestAnimationFrame(() => done([first, all_])))")
+        cpu = next(
+            one["value"] for one in meter.send("Performance.getMetrics")["metrics"] if one["name"] == "ThreadTime"
+        )
         zoom = tab.evaluate(
             """new Promise(done => {
                 const began = performance.now();
@@ -64,15 +74,15 @@ def opening(page: Path, chromium: str) -> tuple[float, float, float]:
                 requestAnimationFrame(() => done(performance.now() - began));
             })"""
         )
-    return first / 1000, everything / 1000, zoom / 1000
+    return first / 1000, everything / 1000, cpu, zoom / 1000
 
 
 def main() -> None:
     if not (chromium := shutil.which("chromium")):
         raise SystemExit("This benchmark needs chromium on PATH.")
     print(f"Seconds, median of {ROUNDS}.\n")
-    print("| Bars | Assets | Trades | `write_report` | `btdqn report` | First screen | Every chart | Zoom | MB |")
-    print("|---|---|---|---|---|---|---|---|---|")
+    print("| Bars | Assets | Trades | `write_report` | `btdqn report` | First screen | Every chart | CPU | Zoom | MB |")
+    print("|---|---|---|---|---|---|---|---|---|---|")
     for task, bars, assets in CASES:
         result = busy_run(task, bars, assets)
         with tempfile.TemporaryDirectory() as folder:

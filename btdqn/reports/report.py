@@ -24,6 +24,7 @@ from btdqn.reports.terminal import (
     verdicts_of,
     warnings_of,
 )
+from btdqn.rl_core.market.assets import listed
 from btdqn.rl_core.trading.tasks.catalogue import TASKS
 from btdqn.studies.result import Result
 
@@ -34,11 +35,10 @@ TONES = {"better": "good", "worse": "bad", "withheld": "bad"}
 
 def contents(result: Result) -> dict[str, Any]:
     summary, zone = result.summary, result.equity.index.tz
-    names = summary["assets"]
     labels = [trader(summary, summary["task"]), summary["sample"]]
     labels += ["made-up market"] * summary["made_up"] + ["paper trading"] * (summary["engine"] == "paper")
     return {
-        "title": ", ".join(names) if len(names) <= 6 else f"{', '.join(names[:4])} and {len(names) - 4} more",
+        "title": listed(summary["assets"]),
         "labels": labels,
         "subtitle": f"{summary['bars']:,} bars of {summary['interval']}, {summary['start'][:16]} to "
         f"{summary['end'][:16]}{f' ({zone})' * bool(zone)}; {costs(summary)}",

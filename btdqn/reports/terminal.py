@@ -61,9 +61,9 @@ def settings_of(summary: Mapping[str, Any]) -> Mapping[str, Any]:
     return summary.get("settings") or {}
 
 
-def trader(summary: Mapping[str, Any], agent: str = "Agent") -> str:
-    """The name of the user's strategy, or else the word for an agent."""
-    return summary.get("strategy") or agent
+def trader(summary: Mapping[str, Any], otherwise: str = "Agent") -> str:
+    """The name of the user's strategy, if it is one that traded."""
+    return summary.get("strategy") or otherwise
 
 
 def idle(summary: Mapping[str, Any]) -> str:
@@ -102,7 +102,9 @@ def table(*headings: str) -> Table:
 def print_summary(summary: Mapping[str, Any]) -> None:
     out = console()
     made_up = " (a made-up market)" if summary["made_up"] else ""
-    out.print(f"{listed(summary['assets'])}{made_up}: {summary['task']}, {summary['sample']}", style="bold")
+    out.print(
+        f"{listed(summary['assets'])}{made_up}: {trader(summary, summary['task'])}, {summary['sample']}", style="bold"
+    )
     out.print(f"{summary['bars']:,} bars of {summary['interval']}, {summary['start']} to {summary['end']}")
     out.print(costs(summary).capitalize())
     if benchmark := benchmark_sentence(summary):
@@ -140,7 +142,7 @@ def print_summary(summary: Mapping[str, Any]) -> None:
 
 def _first_few(parts: Sequence[str]) -> str:
     rest = len(parts) - MOST_IN_LINE
-    return ", ".join(parts[:MOST_IN_LINE]) + (f" and {others(rest)}" if rest > 0 else "")
+    return "; ".join([*parts[:MOST_IN_LINE], *[f"and {others(rest)}"] * (rest > 0)])  # inputs' names have commas
 
 
 def _inputs_line(summary: Mapping[str, Any]) -> list[str]:
@@ -219,7 +221,7 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
         best, worst, ratio = max(added, key=added.get), min(added, key=added.get), summary["information_ratio"]
         held, delisted = summary.get("mean_holdings"), summary.get("delisted")
         parts = [
-            "" if held is None else f"It held {held:,.0f} assets on average.",
+            "" if held is None else f"It held {held:,.1f} assets on average.",
             "" if ratio is None else f"Its information ratio is {ratio:.2f}.",
             f"{best} added most to the return ({added[best]:+.1%}), and {worst} least ({added[worst]:+.1%}).",
             f"Held when delisted, and closed at their last price: {delisted:,}." if delisted else "",

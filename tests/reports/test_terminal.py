@@ -9,8 +9,8 @@ def test_the_inputs_the_orders_and_the_advice_come_briefly_before_the_verdict(na
     summary = explained(scripted(100, names, task)).summary
     print_summary(summary)
     inputs, orders, note, advice, _, verdict = capsys.readouterr().out.splitlines()[-6:]
-    assert "<i>in0 (+1.000%, t = 4.2), <i>in1 (+0.995%), " in inputs and inputs.endswith("and 295 others.")
-    assert orders.endswith(": buy 1 S0." if task == "single" else "buy 19 S18, buy 16 S15 and 5 others.")
+    assert "<i>in0 (+1.000%, t = 4.2); <i>in1 (+0.995%); " in inputs and inputs.endswith("and 295 others.")
+    assert orders.endswith(": buy 1 S0." if task == "single" else "buy 19 S18; buy 16 S15; and 5 others.")
     assert (note, advice, verdict) == ("The last bar is old.", "Try <more> assets.", summary["verdict"]["sentence"])
 
 

@@ -71,8 +71,9 @@ class Pack:
             units = result.positions[name].to_numpy(float)
             changes = np.flatnonzero(np.diff(units, prepend=np.nan) != 0)
             held = {"rows": self._column(changes), "y": self._column(units[changes], differences=False)}
-            label = drawing.text(name if len(name) <= 14 else f"{name[:13]}…")
-            assets.append({"name": name, "label": label, "close": self._line(close, most, kept), "units": held})
+            short = name if len(name) <= 14 else f"{name[:6]}…{name[-7:]}"  # for an axis on a phone
+            names = {"name": name, "label": drawing.text(name), "tick": drawing.text(short)}
+            assets.append(names | {"close": self._line(close, most, kept), "units": held})
         return {"equity": self._line(result.equity, self._most, self._kept), "assets": assets}
 
     def _source(self, source: Source) -> Json:

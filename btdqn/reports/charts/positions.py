@@ -37,7 +37,7 @@ def market(result: Result, marked: pd.DataFrame) -> list[Panel]:
 
 def largest() -> Panel:
     """The page fills it with the assets that weigh most in view."""
-    scale = [[0, drawing.SHORT], [0.5, PAPER], [1, drawing.AGENT]]
+    scale = [[0, drawing.SHORT], [0.5, drawing.GRID], [1, drawing.AGENT]]  # so that the least holding shows
     shades = {"type": "heatmap", "colorscale": scale, "zmid": 0, "showscale": False, "hoverongaps": False}
     shades |= {"hovertemplate": "%{text}: %{z:.2%}<extra></extra>", "source": Source("largest")}
     axis = {"autorange": "reversed", "showgrid": False, "zeroline": False, "tickfont": {"size": 10}}

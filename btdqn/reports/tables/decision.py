@@ -23,7 +23,7 @@ def latest(summary: Summary) -> Iterator[Block]:
     rows: list[list[Cell]] = [
         [one["asset"], order_text(one["order"]), *(units(one[key]) for key in ("held", "target", "price"))]
         + [f"{one['weight']:.2%}", *[written(one.get("value"), "+.3g")] * valued]
-        + [Prose(", ".join(f"{own['input']} ({own['effect']:+.3g})" for own in one.get("reasons") or ()))] * reasoned
+        + [Prose("; ".join(f"{own['input']} ({own['effect']:+.3g})" for own in one.get("reasons") or ()))] * reasoned
         for one in assets
     ]
     title = f"{orders:,} order{'s' * (orders != 1)} for the next open" if orders else "No orders for the next open"
@@ -51,7 +51,7 @@ def inputs(ranking: Sequence[Summary]) -> Iterator[Table]:
     ]
     caption = (
         "The share of the variance of the next bar's return that the forecast explains with that input and not "
-        "without it. Of inputs that add nothing, one in 40 has a t above 2."
+        "without it. A t under 2 may well be luck."
     )
     return _first_and_all("What each input adds on unseen bars", "inputs", ["", "Adds", "t", "Kind"], rows, caption)
 

@@ -142,7 +142,7 @@ const VIEWS = {
     const sizes = shares.map((own, asset) => asset === view.asset ? Infinity : own.reduce((a, b) => a + Math.abs(b), 0));
     const assets = [...sizes.keys()].filter(asset => sizes[asset]).sort((a, b) => sizes[b] - sizes[a]).slice(0, MOST_MAPPED);
     const labels = assets.map(asset => PACK.assets[asset].label), y = [...assets.keys()];
-    Object.assign(axis, { tickvals: y, ticktext: labels });
+    Object.assign(axis, { tickvals: y, ticktext: assets.map(asset => PACK.assets[asset].tick) });
     const z = assets.map(asset => Array.from(shares[asset], share => share || null));
     // With one more edge than cells, each runs from its bar to the next, as the layers' steps do.
     const end = CLOCK[rows.at(-1) + 1] ?? 2 * CLOCK.at(-1) - (CLOCK.at(-2) ?? CLOCK[0] - 1);
