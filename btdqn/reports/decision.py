@@ -2,7 +2,7 @@
 
 from btdqn.feeds.clock import time_name
 from btdqn.reports.console import console
-from btdqn.reports.terminal import table
+from btdqn.reports.terminal import table, units
 from btdqn.studies.deciding.decision import Decision, q_text, reasons_text
 
 
@@ -13,10 +13,10 @@ def print_decision(decision: Decision) -> None:
     shown = rows[(rows["order"] != 0) | (rows["held"] != 0)] if decision.by_asset else rows
     grid = table("Asset", "Order", "Close", "Held", "Target", "Weight", *["Weighed most"] * decision.by_asset)
     for row in shown.itertuples():
-        order = f"{'buy' if row.order > 0 else 'sell'} {_units(abs(row.order))}" if row.order else "none"
+        order = f"{'buy' if row.order > 0 else 'sell'} {units(abs(row.order))}" if row.order else "none"
         why = [next(iter(decision.reasons[row.Index]), "")] if decision.by_asset else []
         grid.add_row(
-            row.Index, order, f"{row.price:,.6g}", _units(row.held), _units(row.target), f"{row.weight:.1%}", *why
+            row.Index, order, f"{row.price:,.6g}", units(row.held), units(row.target), f"{row.weight:.1%}", *why
         )
     out.print(grid)
     lines = [f"{(rows['order'] != 0).sum():,} of {len(rows):,} assets have an order."] * decision.by_asset
@@ -25,7 +25,3 @@ def print_decision(decision: Decision) -> None:
         lines.append(f"What weighed most in its lead over the next best action: {reasons_text(decision.reasons)}.")
     for line in (*lines, f"{decision.stance[0].upper()}{decision.stance[1:]}.", *decision.notes):
         out.print(line, soft_wrap=True)
-
-
-def _units(units: float) -> str:
-    return f"{units:,.0f}" if abs(units) >= 1e6 or units == round(units) else f"{units:,.6g}"

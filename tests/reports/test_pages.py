@@ -31,9 +31,10 @@ def test_a_saved_run_gives_the_same_report_without_torch(walked, tmp_path):
 def test_a_full_run_has_every_part_and_a_bare_one_only_what_applies(walked, tmp_path):
     full, bare = write_report(walked, tmp_path / "full.html"), write_report(scripted(), tmp_path / "bare.html")
     assert sections(bare) == ["performance", "trades", "months", "reproduce"]
-    assert {"robustness", "learning", "behaviour"} <= set(sections(full))
+    assert {"decision", "robustness", "learning", "behaviour"} <= set(sections(full))
     for title in ("Folds", "Seeds", "Baselines", "Return at other fees", "Spread of episode results"):
         assert f"<h3>{title}</h3>" in body(full)
+    assert "<h3>What each input adds on unseen bars</h3>" in body(full) and any(embedded(full)[3]["q_values"])
     changed = body(bare).partition("differ from the defaults")[2].partition("</table>")[0]
     assert re.findall(r"<span>(\w+)</span>", changed) == ["fee"]
 

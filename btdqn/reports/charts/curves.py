@@ -18,7 +18,7 @@ def equity(result: Result) -> Panel:
 def fold_marks(result: Result) -> list[Json]:
     """Where one agent hands over to the next."""
     starts = [fold["start"][:19] for fold in (result.summary.get("folds") or [])[1:]]
-    style = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
+    style = {"type": "line", "yref": "paper", "y0": 0, "y1": 1}
     stroke = {"color": drawing.RULE, "width": 1, "dash": "dash"}
     return [style | {"x0": start, "x1": start, "line": stroke} for start in starts]
 

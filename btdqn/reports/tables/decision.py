@@ -16,7 +16,7 @@ def latest(summary: Summary) -> Iterator[Block]:
     lines = ["The verdict is withheld, so mend the data before you act on this."] * is_withheld(summary)
     lines += [f"{stance[:1].upper()}{stance[1:].removesuffix('.')}."] * bool(stance)
     lines += [f"Equity {decision['equity']:,.2f}, of which cash {decision['cash']:,.2f}.", *decision["notes"]]
-    yield Remarks(f"At the close of {decision['time']}", lines)
+    yield Remarks(f"After the bar of {decision['time']}", lines)
 
     valued, reasoned = (any(one.get(key) not in (None, []) for one in assets) for key in ("value", "reasons"))
     headings = ["", "Order", "Held", "Target", "Price", "Weight", *["Value"] * valued, *["Weighed most"] * reasoned]

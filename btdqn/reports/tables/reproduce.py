@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import asdict, fields
+from itertools import product
 from typing import Any
 
 from btdqn.errors import BtdqnError
@@ -80,10 +81,11 @@ def _worked_out(result: Result, names: list[str]) -> set[str]:
     summary, found = result.summary, set()
     known = {name: value for name, value in summary["settings"].items() if name in DEFAULTS}
     seconds = bar_size(result.equity.index).total_seconds() if len(result.equity) > 1 else 0.0
-    size = len(summary["assets"]), summary.get("training_bars") or DRAWN_BARS, seconds
-    for name in known.keys() & names:
+    # Those of the first fold and of the last: where agents go on from each other, the first settles the window.
+    lengths = {bars or DRAWN_BARS for bars in summary.get("training_bars") or [None]}
+    for name, bars in product(known.keys() & names, lengths):
         with suppress(BtdqnError):  # its default clashes with another setting, so it was chosen
-            completed = with_network(Settings(**known | {name: DEFAULTS[name]}), *size)
+            completed = with_network(Settings(**known | {name: DEFAULTS[name]}), len(summary["assets"]), bars, seconds)
             if setting(name, getattr(completed, name)) == setting(name, known[name]):
                 found.add(name)
     return found

@@ -9,7 +9,7 @@ MOST_TRIALS = 50
 
 
 def search(tuning: Summary, idle: str) -> Table:
-    held = [trial["held"] for trial in tuning["table"] or () if trial.get("held") is not None]
+    held = [trial["held"] for trial in tuning["table"] or () if "held" in trial]
     rows = [
         ["Trials", written(tuning["trials"], ",")],
         ["Stopped early", written(tuning["pruned"], ",")],
