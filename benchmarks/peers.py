@@ -13,9 +13,9 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 import btdqn
 from btdqn.rl_core.market.features import View, trend
 from btdqn.rl_core.trading.tasks.catalogue import make_rules, single
-from btdqn.studies.costs import Costs
 from btdqn.studies.engines import follow
 from btdqn.studies.market import Market
+from btdqn.studies.terms.costs import Costs
 
 WINDOW, EPISODE = 240, 256
 

@@ -10,7 +10,7 @@ import click
 from btdqn import settings
 from btdqn.errors import SettingsError
 from btdqn.feeds.options import READING, WATCHING, Option
-from btdqn.studies.options import COSTS, FOLDING, ORDER_COSTS, STUDY_OPTIONS
+from btdqn.studies.terms.options import COSTS, FOLDING, ORDER_COSTS, STUDY_OPTIONS
 
 Command = Callable[..., None]
 MEANINGS = {row["name"]: row["meaning"].replace("`", "") for row in settings.describe()}

@@ -45,8 +45,12 @@ def harnessed(kind: Any, row_of: Callable[[float], int], start: int, log: Log) -
     """A subclass whose indicators warm up from the first bar, and which does nothing before the row `start`."""
     starting = False
 
+    def now(self: Any) -> int:
+        """By the feeds, as the strategy's own clock is a bar behind while timers are called."""
+        return row_of(max(times)) if (times := [feed.datetime[0] for feed in self.datas if len(feed)]) else 0
+
     def awake(self: Any) -> bool:
-        return log.began is not None or (row_of(self.datetime[0]) if len(self) else 0) >= start
+        return log.began is not None or now(self) >= start
 
     def begin(self: Any, *values: Any, **named: Any) -> None:
         self.setsizer(AllIn())
@@ -54,14 +58,14 @@ def harnessed(kind: Any, row_of: Callable[[float], int], start: int, log: Log) -
 
     def nextstart(self: Any) -> None:
         nonlocal starting
-        log.ready, starting = row_of(self.datetime[0]), True
+        log.ready, starting = now(self), True
         self.next()
 
     def next_(self: Any) -> None:
         nonlocal starting
         if awake(self):
             method, starting = kind.nextstart if starting else kind.next, False
-            log.began = row_of(self.datetime[0]) if log.began is None else log.began
+            log.began = now(self) if log.began is None else log.began
             method(self)
 
     def waiting(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,8 +75,7 @@ def harnessed(kind: Any, row_of: Callable[[float], int], start: int, log: Log) -
         def place(self: Any, *values: Any, **named: Any) -> Any:
             if order := method(self, *values, **named):
                 feed = next(number for number, feed in enumerate(self.datas) if feed is order.data)
-                row = row_of(self.datetime[0]) if len(self) else 0
-                log.orders.append(Placed(row, feed, order.created.size, order.created.price))
+                log.orders.append(Placed(now(self), feed, order.created.size, order.created.price))
             return order
 
         return waiting(place)

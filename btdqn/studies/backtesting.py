@@ -14,7 +14,6 @@ from btdqn.rl_core.market.landmarks import rows_seen
 from btdqn.rl_core.market.spreads import RECENT_BARS
 from btdqn.settings import Settings
 from btdqn.strategies.schedule import AgentLike, as_schedule, bar_size_complaint
-from btdqn.studies.costs import Costs
 from btdqn.studies.diagnostics import findings
 from btdqn.studies.diagnostics.judging import judge, judge_strategy
 from btdqn.studies.diagnostics.robustness import fees_around, robustness_checks, under_other_fees
@@ -22,7 +21,8 @@ from btdqn.studies.engines import Record, Schedule, check_columns, through_backt
 from btdqn.studies.market import Data, Market, with_own_columns
 from btdqn.studies.own_strategies import OwnStrategy, StrategyLike, baselines_of, is_strategy
 from btdqn.studies.result import UNSEEN, Result
-from btdqn.studies.terms import Terms
+from btdqn.studies.terms.backtest import Terms
+from btdqn.studies.terms.costs import Costs
 from btdqn.studies.workers import Workers
 
 

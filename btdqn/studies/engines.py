@@ -18,8 +18,8 @@ from btdqn.rl_core.trading.account import CASH, new_accounts, units_of
 from btdqn.rl_core.trading.rules import FALLBACK, GREEDY, Rules
 from btdqn.rl_core.trading.simulator import Rollout, Simulator
 from btdqn.strategies.dqn import DQNStrategy
-from btdqn.studies.costs import Costs
 from btdqn.studies.market import Market
+from btdqn.studies.terms.costs import Costs
 
 Schedule = Sequence[tuple[int, Agent]]  # the row of each agent's first decision
 

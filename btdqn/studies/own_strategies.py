@@ -16,9 +16,9 @@ from btdqn.feeds.internals import parameters_of
 from btdqn.rl_core.market.prices import FIELDS, LISTED, VOLUME
 from btdqn.settings import suggestion
 from btdqn.strategies.harness import INVESTED, Log, Placed, harnessed
-from btdqn.studies.costs import Costs
 from btdqn.studies.engines import Record, cerebro_on, record_of
 from btdqn.studies.market import Market
+from btdqn.studies.terms.costs import Costs
 
 PROOFS, FIRST_ORDERS = 6, 30  # so many are tried, of the first bars with orders, since a proof runs up to its bar
 BARS_AFTER = 250  # so that a strategy does not take that bar for the last

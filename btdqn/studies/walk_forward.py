@@ -11,7 +11,6 @@ from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.defaults import with_network, with_task
 from btdqn.settings import Settings
 from btdqn.studies.backtesting import add_baselines, prepare
-from btdqn.studies.costs import Costs
 from btdqn.studies.diagnostics import findings
 from btdqn.studies.diagnostics.judging import judge
 from btdqn.studies.diagnostics.robustness import robustness_checks
@@ -19,7 +18,10 @@ from btdqn.studies.engines import Record, Schedule, benchmark_of, check_columns,
 from btdqn.studies.market import Data, Market, with_own_columns
 from btdqn.studies.own_strategies import OwnStrategy, baselines_of
 from btdqn.studies.result import Result
-from btdqn.studies.terms import FOLDING_OPTIONS, FOLDS, Folding, Terms, check_counts
+from btdqn.studies.terms.backtest import Terms
+from btdqn.studies.terms.costs import Costs
+from btdqn.studies.terms.counts import check_counts
+from btdqn.studies.terms.folding import FOLDING_OPTIONS, FOLDS, Folding
 from btdqn.studies.training import synthetic_source, train_with
 from btdqn.studies.workers import Workers
 

@@ -12,9 +12,9 @@ from btdqn.reports.pages import save_run, write_report
 from btdqn.reports.terminal import print_summary
 from btdqn.rl_core.trading.tasks.catalogue import choosing_among
 from btdqn.studies.backtesting import judge
-from btdqn.studies.costs import Costs
 from btdqn.studies.engines import follow
 from btdqn.studies.market import Market
+from btdqn.studies.terms.costs import Costs
 from tests.markets import BUSY, busy_agent, gappy, market, run_cerebro, signalled
 
 PRICES = ["open", "high", "low", "close"]

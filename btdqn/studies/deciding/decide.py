@@ -29,11 +29,11 @@ from btdqn.rl_core.trading.account import (
 from btdqn.rl_core.trading.rules import HOLDINGS
 from btdqn.settings import Settings
 from btdqn.strategies.schedule import AgentLike, as_agent
-from btdqn.studies.costs import Costs
 from btdqn.studies.deciding.decision import Decision, decision_of
 from btdqn.studies.deciding.holdings import Position, positions_of
 from btdqn.studies.deciding.latest import check_splits, finished, incomplete, is_read_here, latest_market, overdue
 from btdqn.studies.market import Data, Market
+from btdqn.studies.terms.costs import Costs
 
 
 def decide(

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from btdqn.feeds.clock import parse_interval, size_name
-from btdqn.studies.costs import Costs
 from btdqn.studies.diagnostics.ranking import Ranking
 from btdqn.studies.engines import Schedule
 from btdqn.studies.market import Market
+from btdqn.studies.terms.costs import Costs
 
 SURE = 2.0  # a t-statistic
 FAINT = 0.015  # the correlation with the next return of a signal that is faint, yet pays across many assets

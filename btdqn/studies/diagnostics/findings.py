@@ -12,9 +12,9 @@ from btdqn.rl_core.market.cross_section import channel_names
 from btdqn.rl_core.market.prices import DELISTED, FIELDS, LISTED
 from btdqn.rl_core.trading.tasks.catalogue import task_of
 from btdqn.settings import Settings
-from btdqn.studies.costs import Costs
 from btdqn.studies.engines import Record, Schedule
 from btdqn.studies.market import Market
+from btdqn.studies.terms.costs import Costs
 
 
 def ungated(schedule: Schedule) -> Schedule:

@@ -9,11 +9,11 @@ import pandas as pd
 from btdqn.rl_core.deciding.attribution import Attribution
 from btdqn.rl_core.dqn.network import one_thread
 from btdqn.rl_core.trading.account import new_accounts, units_of
-from btdqn.studies.costs import Costs
 from btdqn.studies.deciding.decision import Decision, decision_of, q_text, reasons_text
 from btdqn.studies.diagnostics.ranking import Ranking
 from btdqn.studies.engines import Block, Record, Schedule, blocks, simulated_record
 from btdqn.studies.market import Market
+from btdqn.studies.terms.costs import Costs
 
 HELD = "no evidence of an edge, so it holds"
 

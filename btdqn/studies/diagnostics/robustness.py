@@ -14,10 +14,10 @@ from btdqn.rl_core.trading.rules import FALLBACK, FLAT, TABULATED
 from btdqn.rl_core.trading.tasks.catalogue import TASKS, choosing_among
 from btdqn.strategies.baselines import UNIVERSE_RULES, rules_for
 from btdqn.studies.audit.review import WITHHELD
-from btdqn.studies.costs import Costs
 from btdqn.studies.engines import Record, Schedule, benchmark_of, follow, through_simulator
 from btdqn.studies.market import Market
 from btdqn.studies.result import UNSEEN, Result
+from btdqn.studies.terms.costs import Costs
 from btdqn.studies.workers import Workers
 
 FEES = (0.0, 0.0005, 0.001, 0.002)

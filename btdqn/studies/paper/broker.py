@@ -14,10 +14,10 @@ from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.deciding.trader import Trader
 from btdqn.rl_core.trading.account import AGE, ASSETS, ENTRY, HOLDING
 from btdqn.settings import Settings
-from btdqn.studies.costs import Costs
 from btdqn.studies.engines import Quiet, Schedule, cerebro_on, for_strategy
 from btdqn.studies.market import Market
 from btdqn.studies.paper.journal import Account, Entry, PaperDecision
+from btdqn.studies.terms.costs import Costs
 
 Keep = Callable[[int, PaperDecision, Account], object]  # with the market's row
 

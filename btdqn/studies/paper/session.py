@@ -34,7 +34,7 @@ from btdqn.studies.paper.reading import read_paper
 from btdqn.studies.paper.sources import Exchanges, Rereading, open_source
 from btdqn.studies.result import Result
 from btdqn.studies.runs import store_run
-from btdqn.studies.terms import calendar_of, period_starts
+from btdqn.studies.terms.folding import calendar_of, period_starts
 from btdqn.studies.training import train_with
 
 Listener = Callable[[PaperDecision], object]

@@ -26,11 +26,12 @@ from btdqn.rl_core.market.landmarks import landmarks_of
 from btdqn.settings import Settings
 from btdqn.storage import claimed
 from btdqn.studies.backtesting import backtest
-from btdqn.studies.costs import Costs
 from btdqn.studies.engines import benchmark_of
 from btdqn.studies.market import Data, Market, with_own_columns
 from btdqn.studies.result import Result
-from btdqn.studies.terms import Folding, check_counts
+from btdqn.studies.terms.costs import Costs
+from btdqn.studies.terms.counts import check_counts
+from btdqn.studies.terms.folding import Folding
 from btdqn.studies.tuning.space import Space, column_choices, default_space, read_space, size, with_trial
 from btdqn.studies.tuning.trials import COMPLETE, FAILED, PRUNED, Trial, TrialSettings, pruning_thresholds, run_trial
 from btdqn.studies.tuning.winner import write_winner

@@ -10,9 +10,9 @@ from btdqn import analyzers
 from btdqn.errors import BtdqnError
 from btdqn.rl_core.agent import Agent
 from btdqn.settings import Settings
-from btdqn.studies.costs import Costs
 from btdqn.studies.engines import Record, check_columns, through_backtrader, through_simulator
 from btdqn.studies.market import Market
+from btdqn.studies.terms.costs import Costs
 from btdqn.studies.training import train_with
 from btdqn.studies.tuning.space import with_trial
 
