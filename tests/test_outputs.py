@@ -128,7 +128,7 @@ def test_a_run_replaces_a_run_and_keeps_what_the_user_put_there():
     Path("run/plots").mkdir()
     for name in ("notes.txt", "plots/equity.csv"):
         Path("run", name).write_bytes(MINE)
-    names = {*contents("run"), "report.html"}
+    names = {*contents("run"), "report.html", "reasons.parquet"}
     for seed in (1, 2):  # over 0.1.0's folder, then over today's
         call(f"run A.csv --out run --folds 1 --workers 1 --seed {seed} {QUICK}")
         assert btdqn.load_run("run").agent.settings.seed == seed

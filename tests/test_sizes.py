@@ -62,7 +62,7 @@ def test_deep_toml_is_refused(line, text):
 
 
 def test_a_count_of_trials_beyond_any_float_is_refused():
-    assert "not in the range" in CliRunner().invoke(main, f"run A.csv --trials {10**400}").stderr
+    assert "1,000,000,000 at most" in CliRunner().invoke(main, f"run A.csv --trials {10**400}").stderr
 
 
 def test_a_synthetic_market_may_have_a_thousand_assets():

@@ -1,7 +1,7 @@
 from . import synthetic as synthetic
-from .alignment import align as align
 from .arrayfeed import ArrayFeed as ArrayFeed
 from .arrayfeed import make_feed as make_feed
+from .calendars.alignment import align as align
 from .clock import bar_size as bar_size
 from .clock import parse_interval as parse_interval
 from .clock import size_name as size_name

@@ -12,8 +12,8 @@ import pandas as pd
 
 from btdqn.errors import DataError
 from btdqn.feeds.clock import DAY, MONTH, bar_size, to_float_days
-from btdqn.feeds.files.vocabulary import COLUMNS, meaning
 from btdqn.feeds.sources import as_market
+from btdqn.feeds.vocabulary import COLUMNS, meaning
 
 _STANDARD = bt.feed.DataBase.lines.getlinealiases()
 _TIMEFRAMES = {

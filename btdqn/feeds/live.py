@@ -14,14 +14,14 @@ import pandas as pd
 
 from btdqn.errors import DownloadError, SettingsError
 from btdqn.feeds.arrayfeed import BY_STARTS, joining, size_of, timeframe_of
+from btdqn.feeds.calendars.resampling import bar_starts, joined
 from btdqn.feeds.clock import DAY_MS, parse_interval, to_float_days, to_milliseconds
-from btdqn.feeds.files.vocabulary import COLUMNS, PRICES
 from btdqn.feeds.options import Options
 from btdqn.feeds.remote import exchange
 from btdqn.feeds.remote.clients import Clients, is_refusal, limits, remarks, sizes
 from btdqn.feeds.remote.history import MILLISECOND, ShiftedBars, bar_start, timeframes
 from btdqn.feeds.remote.retries import ATTEMPTS, Unavailable
-from btdqn.feeds.resampling import bar_starts, joined
+from btdqn.feeds.vocabulary import COLUMNS, PRICES
 
 Bar = Sequence[float] | None  # COLUMNS, or None where a universe's source has no bar
 Row = tuple[int, Sequence[Bar]]  # the time in Unix milliseconds, and each source's bar

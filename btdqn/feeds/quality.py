@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError
-from btdqn.feeds.alignment import unite
+from btdqn.feeds.calendars.alignment import unite
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
 from btdqn.feeds.sources import Source, read_sources
 from btdqn.rl_core.market.assets import MOST_LISTED, listed

@@ -19,8 +19,8 @@ from btdqn.feeds.files.formats import price_files, read_file
 from btdqn.feeds.files.reader import read_table
 from btdqn.feeds.files.stale_closes import without_early_ranges
 from btdqn.feeds.files.validation import check_prices
-from btdqn.feeds.files.vocabulary import COLUMNS, meaning
 from btdqn.feeds.options import Options
+from btdqn.feeds.vocabulary import COLUMNS, meaning
 from btdqn.progress import Progress
 from btdqn.rl_core.market.assets import MOST_LISTED, listed
 

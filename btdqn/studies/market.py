@@ -12,7 +12,7 @@ import pandas as pd
 
 from btdqn.errors import DataError, SettingsError
 from btdqn.feeds import align, as_market, bar_size, read_market, to_nanoseconds
-from btdqn.feeds.alignment import unite
+from btdqn.feeds.calendars.alignment import unite
 from btdqn.feeds.columns.reading import OwnColumns
 from btdqn.feeds.quality import reading_notes, universe_note
 from btdqn.feeds.sources import is_download

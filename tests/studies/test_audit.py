@@ -11,7 +11,7 @@ import btdqn
 from btdqn.reports.pages import save_run, write_report
 from btdqn.reports.terminal import print_summary
 from btdqn.rl_core.trading.tasks.catalogue import choosing_among
-from btdqn.studies.backtesting import judge
+from btdqn.studies.diagnostics.judging import judge_strategy
 from btdqn.studies.engines import follow
 from btdqn.studies.market import Market
 from btdqn.studies.terms.costs import Costs
@@ -66,7 +66,7 @@ def judged(agent, data, signals, slippage=0.0):
     costs = Costs(10_000.0, 0.0, slippage, 0.0, 0.0)
     rules = choosing_among(weights[order] / len(frames), agent.rules(0.0, slippage)._replace(legs=len(frames)))
     record = follow(known, rules, order.argsort()[actions[1:-1]], costs)
-    return judge(known, [(0, agent)], costs, record, {"engine": "simulator"})
+    return judge_strategy(known, record, {"engine": "simulator", "strategy": "Signals"})
 
 
 def bad_ticks(rng, size=0.9):

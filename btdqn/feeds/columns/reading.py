@@ -13,8 +13,8 @@ from btdqn.feeds.clock import parse_interval
 from btdqn.feeds.columns.computed import Computed
 from btdqn.feeds.columns.series import read_series
 from btdqn.feeds.columns.watched import Watched
-from btdqn.feeds.files.vocabulary import COLUMNS
 from btdqn.feeds.sources import Source
+from btdqn.feeds.vocabulary import COLUMNS
 from btdqn.settings import split_list
 
 Frames = dict[str, pd.DataFrame]

@@ -12,8 +12,8 @@ from btdqn.feeds.files import layout
 from btdqn.feeds.files.cells import Table, from_frame
 from btdqn.feeds.files.formats import price_files, read_file
 from btdqn.feeds.files.reader import read_table
-from btdqn.feeds.files.vocabulary import meaning
 from btdqn.feeds.options import Options
+from btdqn.feeds.vocabulary import meaning
 from btdqn.storage import expanded
 
 MOST_SERIES = 100

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError
+from btdqn.feeds.calendars.freshness import bar_ends, next_due
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
-from btdqn.feeds.freshness import bar_ends, next_due
 
 
 @dataclass(frozen=True)

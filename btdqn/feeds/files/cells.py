@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError
-from btdqn.feeds.files.vocabulary import has_close
+from btdqn.feeds.vocabulary import has_close
 
 MAX_BYTES = 512 * 2**20
 MAX_OBJECT_BYTES = MAX_BYTES // 4  # JSON and sheets become Python objects, many times their size

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError
+from btdqn.feeds.calendars.freshness import lacks_parts
+from btdqn.feeds.calendars.resampling import resample
+from btdqn.feeds.calendars.sessions import Stamps, at_midnight, trading_days
 from btdqn.feeds.clock import DAY, bar_size, parse_interval, time_name
 from btdqn.feeds.files.cells import Table
 from btdqn.feeds.files.stale_closes import without_early_ranges
 from btdqn.feeds.files.validation import check_prices
-from btdqn.feeds.files.vocabulary import COLUMNS, PRICES
-from btdqn.feeds.freshness import lacks_parts
 from btdqn.feeds.options import Options
-from btdqn.feeds.resampling import resample
-from btdqn.feeds.sessions import Stamps, at_midnight, trading_days
+from btdqn.feeds.vocabulary import COLUMNS, PRICES
 
 WALL, UTC, _ROW = "<wall clock>", "<utc>", "<row>"
 _PRICED, _BESIDE_CLOSE = (*PRICES, "adjusted"), ("open", "high", "low")

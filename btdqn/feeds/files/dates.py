@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from btdqn.feeds.files.cells import Table
 from btdqn.feeds.files.numbers import plain_floats
-from btdqn.feeds.files.vocabulary import MONTHS, english_date
+from btdqn.feeds.vocabulary import MONTHS, english_date
 
 _MONTHS = "|".join(MONTHS)
 _ORDINAL = "st|nd|rd|th|er"

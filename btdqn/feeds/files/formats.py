@@ -29,7 +29,7 @@ from btdqn.feeds.files.cells import (
 from btdqn.feeds.files.parsers.delimited import read_text
 from btdqn.feeds.files.parsers.nested import find_frames
 from btdqn.feeds.files.parsers.sheets import ZIP, is_workbook, read_sheets
-from btdqn.feeds.files.vocabulary import has_close
+from btdqn.feeds.vocabulary import has_close
 
 _JSON, _ARROW = (".json", ".jsonl", ".ndjson"), (".parquet", ".pq", ".feather", ".arrow")
 _PACKED = (".zip", ".gz", ".bz2", ".xz")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from btdqn.feeds.files.dates import CLOCK, DATE, TIME_WORDS
 from btdqn.feeds.files.numbers import CURRENCY
-from btdqn.feeds.files.vocabulary import english_date, has_close, meaning, meanings
+from btdqn.feeds.vocabulary import english_date, has_close, meaning, meanings
 
 TOP_ROWS = 200  # the header is looked for in this many
 _VALUE_WORDS = re.compile(rf"{TIME_WORDS}|{CURRENCY}|(?<=\d) ?[kmbe]")

@@ -10,7 +10,7 @@ import pandas as pd
 from btdqn.feeds.files.cells import MAX_ASSETS, NAMES_HINT, Table, check_assets
 from btdqn.feeds.files.dates import CLOCK
 from btdqn.feeds.files.header import is_date, is_value
-from btdqn.feeds.files.vocabulary import COLUMNS, PRICES, has_close, meaning, meanings, untangle
+from btdqn.feeds.vocabulary import COLUMNS, PRICES, has_close, meaning, meanings, untangle
 
 Fields = dict[str, list[int]]  # the columns that could hold each field, best first
 # Most vendors; Bitfinex and KuCoin; Coinbase.

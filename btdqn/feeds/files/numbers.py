@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from btdqn.feeds.files.cells import Table
-from btdqn.feeds.files.vocabulary import meaning, writes_decimal_commas
+from btdqn.feeds.vocabulary import meaning, writes_decimal_commas
 
 CURRENCY = r"(?:us|[acr]|hk|nz)?\$|[€£¥₹₩₽₺₿]|usdt?|eur|gbp|chf|jpy|inr|cad|aud|rs\.?|kr\.?|zł"
 _EMPTY = ["", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "null", "none", "nan", "na", "n/a", "#n/a", "n.a.", "nd"]

@@ -13,8 +13,8 @@ from btdqn.feeds.files.cleaning import UTC, WALL, those_with_bars, tidy
 from btdqn.feeds.files.dates import read_times
 from btdqn.feeds.files.numbers import flags_as_digits, read_numbers
 from btdqn.feeds.files.validation import check_signs, check_subject
-from btdqn.feeds.files.vocabulary import COLUMNS, PRICES
 from btdqn.feeds.options import Options
+from btdqn.feeds.vocabulary import COLUMNS, PRICES
 
 
 def read_table(table: Table, options: Options) -> list[pd.DataFrame]:

@@ -8,7 +8,7 @@ import pandas as pd
 from btdqn.errors import DataError
 from btdqn.feeds.clock import time_name
 from btdqn.feeds.files.cells import NAMES_HINT, Table
-from btdqn.feeds.files.vocabulary import COLUMNS, PRICES, other_table
+from btdqn.feeds.vocabulary import COLUMNS, PRICES, other_table
 
 _ROUNDING = 1e-6  # Yahoo's prices have single precision
 _SLIGHT = 0.01

@@ -12,12 +12,12 @@ import pandas as pd
 
 from btdqn.errors import DownloadError
 from btdqn.feeds.clock import DAY_MS, parse_interval, time_name
-from btdqn.feeds.files.vocabulary import PRICES
 from btdqn.feeds.options import Options
 from btdqn.feeds.remote.cache import Span
 from btdqn.feeds.remote.history import MILLISECOND, History, ShiftedBars, bar_start, length, timeframes
 from btdqn.feeds.remote.retries import ATTEMPTS, Unavailable
 from btdqn.feeds.remote.shortfalls import no_bars, shortfalls, shown
+from btdqn.feeds.vocabulary import PRICES
 
 if TYPE_CHECKING:
     from btdqn.feeds.remote.clients import Clients

@@ -8,11 +8,11 @@ import ccxt
 import pandas as pd
 
 from btdqn.feeds.clock import DAY_MS
-from btdqn.feeds.files.vocabulary import COLUMNS, PRICES
 from btdqn.feeds.remote import clients
 from btdqn.feeds.remote.cache import Cache, Span
 from btdqn.feeds.remote.history import ShiftedBars, length
 from btdqn.feeds.remote.retries import ATTEMPTS, persist
+from btdqn.feeds.vocabulary import COLUMNS, PRICES
 from btdqn.progress import Progress
 
 _SAVE_EVERY = 20  # seconds

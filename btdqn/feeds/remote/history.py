@@ -6,9 +6,9 @@ from typing import Protocol
 import pandas as pd
 
 from btdqn.errors import DownloadError
+from btdqn.feeds.calendars.resampling import bar_starts
 from btdqn.feeds.clock import DAY, parse_interval, size_name
 from btdqn.feeds.remote.cache import Cache, Span
-from btdqn.feeds.resampling import bar_starts
 from btdqn.progress import Progress
 
 MILLISECOND = pd.Timedelta(milliseconds=1)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError
+from btdqn.feeds.calendars.freshness import WEEK, bar_ends, next_due
 from btdqn.feeds.clock import DAY, time_name
 from btdqn.feeds.columns.reading import OwnColumns, read_market
-from btdqn.feeds.freshness import WEEK, bar_ends, next_due
 from btdqn.feeds.quality import possible_splits
 from btdqn.feeds.sources import is_download
 from btdqn.rl_core.agent import Agent

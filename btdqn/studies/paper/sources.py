@@ -11,8 +11,8 @@ import pandas as pd
 
 from btdqn.errors import DataError, DownloadError, SettingsError
 from btdqn.feeds import fetch, parse_interval
+from btdqn.feeds.calendars.freshness import bar_ends
 from btdqn.feeds.clock import DAY, time_name
-from btdqn.feeds.freshness import bar_ends
 from btdqn.feeds.live import LiveMarket, bar_start, source_names, split_source, stop_after
 from btdqn.feeds.sources import is_download
 from btdqn.rl_core.agent import Agent

@@ -14,7 +14,7 @@ import pyarrow.csv
 from btdqn.errors import DataError
 from btdqn.feeds.files.cells import NAMES_HINT, Table, check_size
 from btdqn.feeds.files.header import TOP_ROWS, filled, find_header, is_date, is_value
-from btdqn.feeds.files.vocabulary import PRICES, meanings
+from btdqn.feeds.vocabulary import PRICES, meanings
 
 # Spaces also occur inside dates and numbers, so they have to explain much more than the others.
 _SEPARATORS = {"\t": 1, ";": 1, "|": 1, ",": 1, " ": 0.25}

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from btdqn.feeds.files.vocabulary import has_close, meanings
+from btdqn.feeds.vocabulary import has_close, meanings
 
 
 def find_frames(node: Any, key: str = "") -> list[tuple[str, pd.DataFrame]]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from btdqn.feeds.files.cells import MAX_OBJECT_BYTES, Table, check_bytes, check_size
 from btdqn.feeds.files.header import TOP_ROWS, find_header
-from btdqn.feeds.files.vocabulary import has_close
+from btdqn.feeds.vocabulary import has_close
 
 ZIP, XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # how such files begin
 

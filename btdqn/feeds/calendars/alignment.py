@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError
+from btdqn.feeds.calendars.sessions import Stamps, trading_days
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
-from btdqn.feeds.sessions import Stamps, trading_days
 from btdqn.rl_core.market.assets import MOST_LISTED, listed
 from btdqn.rl_core.market.prices import on_calendar
 

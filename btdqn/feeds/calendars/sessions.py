@@ -9,7 +9,7 @@ import pandas as pd
 
 from btdqn.errors import DataError
 from btdqn.feeds.clock import DAY, bar_size
-from btdqn.feeds.files.vocabulary import meaning
+from btdqn.feeds.vocabulary import meaning
 
 _HOUR = DAY / 24
 _MONDAY, _FRIDAY, _SATURDAY, _SUNDAY = 0, 4, 5, 6

@@ -1,0 +1,1 @@
+"""Bars in time: their trading days, their ends, joining them into longer ones, and aligning assets."""
