@@ -8,7 +8,7 @@ import btdqn
 from btdqn.studies.cluster import connect
 from btdqn.studies.tuning import tune
 from btdqn.studies.tuning.search import WAVE
-from btdqn.studies.workers import Workers
+from btdqn.workers import Workers
 from tests.studies.dask_processes import dask_processes
 
 BARS, FOLDS, EMPTY_TASKS = 5000, 2, 200

@@ -6,7 +6,7 @@ import numpy as np
 
 import btdqn
 from benchmarks.common import market_files, table
-from btdqn.studies.workers import Workers
+from btdqn.workers import Workers
 
 
 def _t(seed):

@@ -5,7 +5,7 @@ from functools import partial
 
 import btdqn
 from benchmarks.common import table
-from btdqn.studies.workers import Workers
+from btdqn.workers import Workers
 
 MARKETS = {
     "Noise, long or flat": ("noise", {}),

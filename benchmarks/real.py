@@ -7,7 +7,7 @@ import numpy as np
 import btdqn
 from benchmarks.common import market_files, table
 from btdqn.analyzers import episode_test
-from btdqn.studies.workers import Workers
+from btdqn.workers import Workers
 
 STOCKS = [f"{name}.csv" for name in ("AAPL", "MSI", "SBUX", "GOOG", "KO", "PEP", "EWA", "EWC", "GLD", "GDX")]
 HOURLY = [f"{coin}_USDT-1h.json" for coin in ("ADA", "BTC", "ETH", "LTC")]

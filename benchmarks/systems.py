@@ -7,7 +7,7 @@ import numpy as np
 import btdqn
 from benchmarks.common import market_files, table
 from btdqn.analyzers import episode_test
-from btdqn.studies.workers import Workers
+from btdqn.workers import Workers
 
 FEE, SEEDS, FEW_SEEDS = 0.001, range(5), range(3)
 COINS = tuple(f"{coin}_USDT-1h.json" for coin in ("ADA", "BTC", "ETH", "LTC"))

@@ -11,7 +11,7 @@ import numpy as np
 
 import btdqn
 from benchmarks.common import market_files, table
-from btdqn.studies.workers import Workers
+from btdqn.workers import Workers
 
 TARGETS = {"dow30": 0.12, "etfs": 0.08, "coins": 0.4}  # about two thirds of each benchmark's volatility
 

@@ -17,7 +17,7 @@ from click.testing import CliRunner
 import btdqn
 from btdqn.cli import main
 from btdqn.reports.terminal import print_summary
-from btdqn.studies.workers import Workers
+from btdqn.workers import Workers
 from tests.markets import gappy
 from tests.reports.made import scripted
 

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import btdqn
 from btdqn.cli import main
-from btdqn.studies.workers import Workers
+from btdqn.workers import Workers
 from tests.markets import gappy
 
 CLOSES = pd.DataFrame(

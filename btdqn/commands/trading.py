@@ -1,6 +1,7 @@
 """The commands that trade forward from today."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,11 @@ def decide(
     """Print the orders for the next open, given the latest bars and what you hold. AGENT may be a run's folder."""
     if in_csv and as_json:
         raise click.UsageError("Give --csv or --json, not both.")
-    decision = btdqn.decide(agent, data, holdings=holdings, **options, **costs, **own, **reading)
+    if any(map(os.path.isdir, data)):
+        from btdqn.workers import Workers
+
+        Workers().start("btdqn.feeds.sources")  # while this process imports torch
+    decision = btdqn.decide(agent, data, holdings=holdings, parallel=True, **options, **costs, **own, **reading)
     if as_json:
         click.echo(json.dumps(decision.as_dict(), indent=2))
     elif in_csv:

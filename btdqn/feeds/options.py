@@ -100,6 +100,7 @@ class Options:
     )
     columns: Sequence[str] = ()  # the user's own numeric columns to keep
     progress: Progress | None = None
+    parallel: bool = False  # read a large folder on all cores
 
     @classmethod
     def of(cls, **given: Any) -> "Options":

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
 _SOURCE_NAME = re.compile(r"([A-Za-z][A-Za-z0-9]+):(?![\\/])(.*)")  # one letter would be a Windows drive
+_MANY_FILES = 100  # which take as long to read as another process takes to start
 
 
 class FailedDownloads(DownloadError):
@@ -127,7 +128,10 @@ def _read(source: Source, options: Options) -> list[pd.DataFrame]:
         raise DataError(f"Prices come from a file, a DataFrame or a name like yahoo:AAPL, not {type(source).__name__}.")
     if not (named := _source_name(source)):
         path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
-        tables = [table for file in price_files(path) for table in read_file(file, options.encoding)]
+        files = price_files(path)
+        if options.parallel and len(files) >= _MANY_FILES and not options.tickers:
+            return _in_parallel(path, files, options)
+        tables = [table for file in files for table in read_file(file, options.encoding)]
         wanted = [table for table in tables if table.name.upper() in map(str.upper, options.tickers)]
         check_assets(str(path), len(wanted or tables))
         return those_with_bars(partial(read_table, table, options) for table in wanted or tables)
@@ -136,6 +140,29 @@ def _read(source: Source, options: Options) -> list[pd.DataFrame]:
     reshaped = options.start or options.end or options.interval
     frames = [_named(bars, name) for name, bars in synthetic.read(f"synthetic:{named[2]}").items()]
     return [found for bars in frames for found in (_read if reshaped else _take)(bars, _for_clean_bars(options))]
+
+
+def _in_parallel(folder: Path, files: Sequence[Path], options: Options) -> list[pd.DataFrame]:
+    from btdqn.workers import Workers
+
+    jobs = [partial(_read_or_tell, file, replace(options, progress=None)) for file in files]
+
+    def unwrapped(outcome: list[pd.DataFrame] | DataError) -> list[pd.DataFrame]:
+        if isinstance(outcome, DataError):
+            raise outcome
+        return outcome
+
+    frames = those_with_bars(partial(unwrapped, outcome) for outcome in Workers().run(jobs))
+    check_assets(str(folder), len(frames))
+    return frames
+
+
+def _read_or_tell(file: Path, options: Options) -> list[pd.DataFrame] | DataError:
+    """An error is handed back, so that the first file's is told, whichever process meets it."""
+    try:
+        return _read(file, options)
+    except DataError as error:
+        return error
 
 
 def _for_clean_bars(options: Options) -> Options:

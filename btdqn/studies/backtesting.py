@@ -23,7 +23,7 @@ from btdqn.studies.own_strategies import OwnStrategy, StrategyLike, baselines_of
 from btdqn.studies.result import UNSEEN, Result
 from btdqn.studies.terms.backtest import Terms
 from btdqn.studies.terms.costs import Costs
-from btdqn.studies.workers import Workers
+from btdqn.workers import Workers
 
 
 def backtest(

@@ -10,7 +10,7 @@ from typing import Any
 
 from btdqn import __version__
 from btdqn.errors import BtdqnError, extra
-from btdqn.studies.workers import Outcome, Workers
+from btdqn.workers import Outcome, Workers
 
 with extra("cluster"):
     import cloudpickle

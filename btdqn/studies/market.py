@@ -43,8 +43,13 @@ class Market:
         """Given an agent's `assets`, only the frames that stand for them, in their order; of a universe, all."""
         if isinstance(data, Market):
             return data
-        settings, unused = settings or Settings(), []
-        frames = {str(name): bars for name, bars in as_market(data, columns=settings.data_columns).items()}
+        settings = settings or Settings()
+        return cls.of_read(as_market(data, columns=settings.data_columns), settings, assets)
+
+    @classmethod
+    def of_read(cls, read: Mapping[str, pd.DataFrame], settings: Settings, assets: Sequence[str] | None) -> "Market":
+        """From frames that the reader has just checked."""
+        frames, unused = {str(name): bars for name, bars in read.items()}, []
         _refuse_gauges(list(frames))
         if TASKS[settings.task or default_task(settings, len(frames))].universe:
             united, present = unite(frames)
@@ -144,7 +149,9 @@ class Market:
 
     @cached_property
     def prices(self) -> Prices:
-        prices = Prices.stack(self.times, self.frames, self.columns)
+        # Picking a frame's columns one by one takes longer than copying them.
+        tables = {name: dict(zip(bars, bars.to_numpy(float).T, strict=True)) for name, bars in self.frames.items()}
+        prices = Prices.stack(self.times, tables, self.columns)
         if self.present is None:
             return prices
         flags = np.column_stack([bars[self.eligible] > 0 for bars in self.frames.values()]) if self.eligible else None

@@ -23,7 +23,7 @@ from btdqn.studies.terms.costs import Costs
 from btdqn.studies.terms.counts import check_counts
 from btdqn.studies.terms.folding import FOLDING_OPTIONS, FOLDS, Folding
 from btdqn.studies.training import synthetic_source, train_with
-from btdqn.studies.workers import Workers
+from btdqn.workers import Workers
 
 
 def walk_forward(

@@ -176,3 +176,15 @@ def test_a_first_trade_after_a_filled_halt_is_no_split():
     bars = gappy()
     bars.iloc[:30] = [bars["open"].iloc[30] / 3] * 4 + [0]
     assert btdqn.feeds.check(bars)[0]["possible_splits"] == []
+
+
+def test_a_large_folder_is_read_alike_on_several_cores(tmp_path):
+    for number in range(101):
+        (tmp_path / f"S{number:03}.csv").write_text(f"date,close\n{2000 + bool(number) * 24}-01-02,{number + 1}\n")
+    alone, together = (btdqn.read_market(tmp_path, start="2024", parallel=parallel) for parallel in (False, True))
+    assert list(alone) == list(together) == [f"S{number:03}" for number in range(1, 101)]
+    assert all(bars.equals(together[name]) and bars.attrs == together[name].attrs for name, bars in alone.items())
+    for number in (60, 50):
+        (tmp_path / f"S{number:03}.csv").write_text("date,close\n2024-01-02,-1\n")
+    with pytest.raises(btdqn.DataError, match="S050"):
+        btdqn.read_market(tmp_path, parallel=True)

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from btdqn import DataError, SettingsError
-from btdqn.studies.workers import Workers
+from btdqn.workers import Workers
 
 
 def test_outcomes_come_in_order_and_each_is_handed_over_when_it_is_done():

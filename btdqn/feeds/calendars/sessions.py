@@ -38,7 +38,8 @@ class Stamps:
 
 
 def at_midnight(times: pd.DatetimeIndex) -> bool:
-    return bool((times == times.normalize()).all())
+    wall = times.tz_localize(None) if times.tz else times
+    return not (wall.asi8 % DAY.as_unit(wall.unit).asm8.view("i8")).any()
 
 
 def trading_days(stamps: Stamps) -> tuple[pd.DatetimeIndex, list[str]]:

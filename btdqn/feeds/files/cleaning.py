@@ -48,7 +48,8 @@ def tidy(frame: pd.DataFrame, name: str, table: Table, read_as: dict[str, str], 
     def blame(rows: pd.DataFrame, n: int, problem: str) -> DataError:
         return table.error(f"{name} at {time_name(rows[WALL].iloc[n])} {problem}", rows[_ROW].iloc[n])
 
-    frame = _without_empty(frame.assign(**{_ROW: frame.index}), name, table)
+    whole, frame[_ROW] = _has_all_prices(frame), frame.index
+    frame = frame if whole else _without_empty(frame, name, table)
     if not frame[WALL].is_monotonic_increasing and np.sign(np.diff(frame[WALL].to_numpy().view("i8"))).sum() < 0:
         frame = frame.iloc[::-1]
     wall, utc = pd.DatetimeIndex(frame[WALL]), pd.DatetimeIndex(frame[UTC]) if UTC in frame else None
@@ -62,7 +63,7 @@ def tidy(frame: pd.DataFrame, name: str, table: Table, read_as: dict[str, str], 
         if frame.empty:
             problem = f"{name} has no bars between --start and --end (start=, end=). It runs from {held}."
             raise NoBars(table.error(problem))
-    if not _has_all_prices(frame):
+    if not (whole or _has_all_prices(frame)):
         frame = _without_suspensions(frame, notes)
         if frame.empty:
             raise NoBars(table.error(f"{name} has only rows with 0 for their prices. Export another period."))
@@ -78,7 +79,8 @@ def tidy(frame: pd.DataFrame, name: str, table: Table, read_as: dict[str, str], 
         if bars is not parts and lacks_parts(bars.index, wall if size >= DAY else parts.index, size):
             about["unfinished"] = str(bars.index[-1])
     bars.attrs = {"name": name, "notes": tuple(notes), "read_as": read_as, **about}
-    return bars.rename_axis("time")
+    bars.index.name = "time"
+    return bars
 
 
 def _has_all_prices(frame: pd.DataFrame) -> bool:
@@ -87,8 +89,6 @@ def _has_all_prices(frame: pd.DataFrame) -> bool:
 
 def _without_empty(frame: pd.DataFrame, name: str, table: Table) -> pd.DataFrame:
     """In a table of several assets, leave out the rows that only the others have."""
-    if _has_all_prices(frame):
-        return frame
     present = frame.filter(_PRICED).notna()
     used = present.any(axis=1) | (frame.get("volume", 0) > 0)
     if not present["close" if "close" in frame and "adjusted" not in frame else present.columns].any(axis=None):
@@ -140,8 +140,8 @@ def _indexed(frame: pd.DataFrame, stamps: Stamps, options: Options, blame: Blame
     ordered = index if index.is_monotonic_increasing else index.sort_values()
     daily = bar_size(ordered) >= DAY if ordered[0] != ordered[-1] else at_midnight(wall)
     dates, remarks = trading_days(stamps) if daily else (index, [])
-    if daily and dates.nunique() > 0.9 * index.nunique():
-        frame, index = frame.assign(**{WALL: dates}), dates
+    if daily and (dates is index or dates.nunique() > 0.9 * index.nunique()):
+        frame, index = frame if dates is wall else frame.assign(**{WALL: dates}), dates
         notes += remarks
     elif options.tz and utc is not None:
         frame = frame.assign(**{WALL: utc.tz_convert(options.tz).tz_localize(None)})
@@ -231,4 +231,5 @@ def _bars(
             raise blame(int(np.isinf(values).argmax()), f"has an infinite {name}. Mend or delete the row.")
         if empty := np.isnan(values).sum():
             notes.append(f"Bars without a value for {name} have NaN there: {empty:,}.")
-    return pd.DataFrame({**{field: given[field] for field in COLUMNS}, **own}, frame.index)
+    values = np.array([*(given[field] for field in COLUMNS), *own.values()], float)
+    return pd.DataFrame(values.T, frame.index.copy(), [*COLUMNS, *own], copy=False)

@@ -85,7 +85,7 @@ def read_file(path: Path, encoding: str) -> list[Table]:
 def _unpack(path: Path) -> tuple[PurePath, bytes]:
     inner = path.with_suffix("") if path.suffix.lower() in _PACKED else PurePath(path)
     check_bytes(path, path.stat().st_size, _limit(inner))
-    data = _read(path.open("rb"), path, inner)
+    data = path.read_bytes() if path.is_file() else _read(path.open("rb"), path, inner)  # a pipe states no size
     if data.startswith(ZIP) and not is_workbook(data):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             members = [m for m in archive.infolist() if not re.search(r"(^|/)(\.|__MACOSX|$)", m.filename)]

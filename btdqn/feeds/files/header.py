@@ -12,6 +12,8 @@ from btdqn.feeds.vocabulary import english_date, has_close, meaning, meanings
 
 TOP_ROWS = 200  # the header is looked for in this many
 _VALUE_WORDS = re.compile(rf"{TIME_WORDS}|{CURRENCY}|(?<=\d) ?[kmbe]")
+_WORDY, DIGIT = re.compile(r"[a-z;|\t]"), re.compile(r"\d")
+_NUMBERS = re.compile(r"-?\d[\d.,:/ +-]{0,57}+(?:\n-?\d[\d.,:/ +-]{0,57}+)*+")
 
 
 @dataclass
@@ -24,7 +26,14 @@ class Header:
 
 def is_value(cell: str) -> bool:
     """Whether a cell could be a number or a time, as opposed to a name or a line that was split wrongly."""
-    return len(cell) < 60 and bool(re.search(r"\d", cell)) and (_only_value_words(cell.lower()) or is_date(cell))
+    if len(cell) >= 60 or not DIGIT.search(cell):
+        return False
+    return not _WORDY.search(text := cell.lower()) or _only_value_words(text) or is_date(cell)
+
+
+def count_values(row: list[str]) -> int:
+    """Most rows are numbers alone, and need no look at each cell."""
+    return len(row) if _NUMBERS.fullmatch("\n".join(row)) else sum(map(is_value, row))
 
 
 def is_date(cell: str) -> bool:
@@ -33,16 +42,16 @@ def is_date(cell: str) -> bool:
 
 
 def _only_value_words(text: str) -> bool:
-    return not re.search(r"[a-z;|\t]", _VALUE_WORDS.sub("", text))
+    return not _WORDY.search(_VALUE_WORDS.sub("", text))
 
 
 def filled(row: list[str]) -> int:
     """A row's width without the empty cells at its end."""
-    return max((n + 1 for n, cell in enumerate(row) if cell), default=0)
+    return len(row) if row and row[-1] else max((n + 1 for n, cell in enumerate(row) if cell), default=0)
 
 
 def find_header(rows: list[list[str]]) -> Header:
-    values = [sum(map(is_value, row)) for row in rows]
+    values = list(map(count_values, rows))
     usual = mode([count for count in values if count] or [0])
     at = _header_row(rows, values, usual)
     if at is None:
@@ -60,7 +69,10 @@ def find_header(rows: list[list[str]]) -> Header:
 
 
 def _header_row(rows: list[list[str]], values: list[int], usual: int) -> int | None:
-    known = [len(set(meanings(row)) - {""}) if has_close(row) and sum(map(bool, row)) > 1 else 0 for row in rows]
+    known = [
+        len(set(meanings(row)) - {""}) if sum(map(bool, row)) > max(count, 1) and has_close(row) else 0
+        for row, count in zip(rows, values, strict=True)
+    ]
     named = [n for n in range(len(rows)) if known[n] > values[n] or known[n] > 3]
     if named:
         return max(named, key=known.__getitem__)

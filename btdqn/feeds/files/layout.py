@@ -9,7 +9,7 @@ import pandas as pd
 
 from btdqn.feeds.files.cells import MAX_ASSETS, NAMES_HINT, Table, check_assets
 from btdqn.feeds.files.dates import CLOCK
-from btdqn.feeds.files.header import is_date, is_value
+from btdqn.feeds.files.header import DIGIT, is_date, is_value
 from btdqn.feeds.vocabulary import COLUMNS, PRICES, has_close, meaning, meanings, untangle
 
 Fields = dict[str, list[int]]  # the columns that could hold each field, best first
@@ -19,8 +19,8 @@ _ORDERS = [PRICES, ("open", "close", "high", "low"), ("low", "high", "open", "cl
 
 def sample(cells: pd.Series) -> list[str]:
     """The first cells of a column that have a digit, as text."""
-    head = cells.iloc[:200].tolist() + cells.iloc[200:][-20:].tolist()
-    return [text.removesuffix(".0") for cell in head if re.search(r"\d", text := str(cell).strip().lower())]
+    head = cells.array[:200].tolist() + cells.array[200:][-20:].tolist()
+    return [text.removesuffix(".0") for cell in head if DIGIT.search(text := str(cell).strip().lower())]
 
 
 def find_times(table: Table) -> tuple[pd.Series | None, list[int]]:
@@ -35,7 +35,9 @@ def find_times(table: Table) -> tuple[pd.Series | None, list[int]]:
 
     named = sorted((n for n, field in enumerate(fields) if field == "time"), key=lambda n: meaning(lowered[n])[1])
     ends = [n for n, field in enumerate(fields) if field == "end"]
-    unnamed = [n for n in range(len(fields))[:20] if n not in named + ends]
+    if len(named) == 1 and not ends and all(fields) and is_date(str(cells.iat[0, named[0]])):
+        return cells[named[0]], named  # no other column could be about time
+    unnamed = [n for n in range(len(fields))[:20] if n not in named + ends and not (named and fields[n] in COLUMNS)]
     samples = {n: sample(cells[n]) for n in named + ends + unnamed}
     kinds = {n: "date" if cells[n].dtype.kind == "M" else _kind(texts) for n, texts in samples.items()}
     dated = (
@@ -60,7 +62,7 @@ def find_times(table: Table) -> tuple[pd.Series | None, list[int]]:
     # A date alone cannot tell intraday bars apart, and only an epoch states the zone of a time of day.
     counts = {n: column.iloc[:1000].nunique() for n, column in stamps.items()}
     dated = [n for n in dated if counts[n] >= 0.8 * max(counts.values())]
-    if any(":" in text for text in sample(stamps[dated[0]])):
+    if len(dated) > 1 and any(":" in text for text in sample(stamps[dated[0]])):
         dated.sort(key=lambda n: kinds[n] != "epoch")
     return stamps[dated[0]], [n for n in named + ends if kinds[n]] + dated + clocks  # DT and TS are also tickers
 
@@ -114,7 +116,7 @@ def find_assets(table: Table, taken: list[int]) -> dict[str, Fields]:
     for found in assets.values():
         for field, (first, *others) in found.items():
             rival = next((n for n in others if meaning(labels[n]) == meaning(labels[first])), first)
-            if field != "volume" and not table.cells[rival].equals(table.cells[first]):
+            if field != "volume" and rival != first and not table.cells[rival].equals(table.cells[first]):
                 raise table.error(f"columns {first + 1} and {rival + 1} could both be the {field}. {NAMES_HINT}")
     order = dict.fromkeys(tickers)
     return {ticker: dict(assets[ticker]) for ticker in order if {"close", "adjusted"} & assets[ticker].keys()}

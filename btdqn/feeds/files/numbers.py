@@ -30,6 +30,12 @@ _DECIMAL_HINT = "Give --decimal . or --decimal , (decimal=)."
 def read_numbers(cells: pd.DataFrame, table: Table, decimal: str | None) -> pd.DataFrame:
     """The cells as floats, NaN where empty. One decimal mark holds for the whole table."""
     texts = [cells[column] for column in sorted(cells) if cells[column].dtype == "str"]
+    plain = {column: plain_floats(cells[column]) for column in cells} if decimal != "," else {}
+    # Plain numbers can prove no comma, so one proof of the point settles it.
+    if plain and all(values is not None for values in plain.values()):
+        firsts = (str(cell) for text in texts for cell in text.array[:5])
+        if not texts or any(re.search(_with_mark(_PROOF, "."), cell) for cell in firsts):
+            return pd.DataFrame(plain, cells.index, copy=False)
     mark = decimal or _proven_mark([text.iloc[:1000] for text in texts]) or _proven_mark(texts)
     mark = mark or _proven_mark(_other_numbers(table, cells.columns)) or _unproven_mark(texts, table)
     return pd.DataFrame({column: _floats(cells[column], table, mark) for column in cells}, cells.index, copy=False)

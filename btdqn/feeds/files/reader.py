@@ -50,8 +50,9 @@ def read_table(table: Table, options: Options) -> list[pd.DataFrame]:
     assets = assets or layout.guess_assets(table, numbers[priced], bool(options.names))
     prices = [n for fields in assets.values() for field, found in fields.items() if field != "volume" for n in found]
     volumes = [n for fields in assets.values() for n in fields.get("volume", ())]
-    used = numbers[prices].notna().any(axis=1) | (numbers[volumes] > 0).any(axis=1)
-    numbers = numbers if used.all() else numbers[used]
+    if not prices or numbers[prices[0]].hasnans:
+        used = numbers[prices].notna().any(axis=1) | (numbers[volumes] > 0).any(axis=1)
+        numbers = numbers if used.all() else numbers[used]
     if numbers.empty:
         raise table.error("there are no rows of prices. Export or download them again.")
     if len(left_out := table.cells.index.difference(numbers.index)):

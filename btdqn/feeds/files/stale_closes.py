@@ -26,13 +26,15 @@ def without_early_ranges(bars: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 
 def _has_stale_closes(bars: pd.DataFrame) -> bool:
-    high, low, close = (bars[field].to_numpy() for field in ("high", "low", "close"))
+    _, high, low, close = bars.to_numpy().T[:4]
     place = np.divide(high + low - 2 * close, high - low, out=np.zeros(len(close)), where=high > low).clip(-1, 1)
     moves = np.sign(np.diff(close))
     for year in np.array_split(np.arange(1, len(moves)), max(len(moves) // _YEAR, 1)):
         # A close that bounces between bid and ask is foretold too, but nearly as well by the move before.
-        foretold, undone = _likeness(place[year], moves[year]), -_likeness(moves[year - 1], moves[year])
-        if foretold > max(_STALE, _SURE / len(year) ** 0.5, _STALE + undone):
+        foretold = _likeness(place[year], moves[year])
+        if foretold > max(_STALE, _SURE / len(year) ** 0.5) and foretold > _STALE - _likeness(
+            moves[year - 1], moves[year]
+        ):
             return True
     return False
 

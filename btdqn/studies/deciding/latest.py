@@ -31,7 +31,8 @@ def latest_market(agent: Agent, data: Data, columns: Any = None, **reading: Any)
         reading.setdefault("interval", pd.Timedelta(seconds=agent.bar_seconds))
     if is_read_here(data):
         own = OwnColumns.of(columns)
-        data = read_market(*sources, columns=[*needed, *own.named, *own.computed], **reading)
+        frames = read_market(*sources, columns=[*needed, *own.named, *own.computed], **reading)
+        data = Market.of_read(frames, agent.settings, agent.assets)
     else:
         data = with_columns_of(data, agent.settings, columns, reading.pop("watch", None), reading.pop("delay", None))
         if reading:

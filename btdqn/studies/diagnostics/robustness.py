@@ -18,7 +18,7 @@ from btdqn.studies.engines import Record, Schedule, benchmark_of, follow, throug
 from btdqn.studies.market import Market
 from btdqn.studies.result import UNSEEN, Result
 from btdqn.studies.terms.costs import Costs
-from btdqn.studies.workers import Workers
+from btdqn.workers import Workers
 
 FEES = (0.0, 0.0005, 0.001, 0.002)
 EPISODES, EPISODE_BARS = 50, 1000

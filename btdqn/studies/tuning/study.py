@@ -36,7 +36,7 @@ from btdqn.studies.tuning.space import Space, column_choices, default_space, rea
 from btdqn.studies.tuning.trials import COMPLETE, FAILED, PRUNED, Trial, TrialSettings, pruning_thresholds, run_trial
 from btdqn.studies.tuning.winner import write_winner
 from btdqn.studies.walk_forward import split_options, train_chain
-from btdqn.studies.workers import Workers
+from btdqn.workers import Workers
 
 with extra("tune"):
     from btdqn.studies.tuning import search

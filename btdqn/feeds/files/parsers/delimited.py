@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from btdqn.errors import DataError
 from btdqn.feeds.files.cells import NAMES_HINT, Table, check_size
-from btdqn.feeds.files.header import TOP_ROWS, filled, find_header, is_date, is_value
+from btdqn.feeds.files.header import TOP_ROWS, count_values, filled, find_header, is_date, is_value
 from btdqn.feeds.vocabulary import PRICES, meanings
 
 # Spaces also occur inside dates and numbers, so they have to explain much more than the others.
@@ -23,7 +23,9 @@ _TOP_CHARACTERS = 2**19
 
 def read_text(text: str, origin: str, name: str) -> Table:
     top = list(islice(io.StringIO(text[:_TOP_CHARACTERS]), TOP_ROWS))
-    separator = max(_SEPARATORS, key=lambda mark: _SEPARATORS[mark] * _values(top[:60], mark))
+    separator = max(
+        _SEPARATORS, key=lambda mark: _SEPARATORS[mark] * _values([row for row in top[:60] if mark in row], mark)
+    )
     rows = [_split(line, separator) for line in top]
     header = find_header(rows)
     table = Table(origin, name, pd.DataFrame(), header.labels, header.tickers, header.title, separator)
@@ -84,12 +86,14 @@ def _numbers_may_be_split(rows: list[list[str]], separator: str, surplus: int) -
 
 
 def _split(line: str, separator: str) -> list[str]:
+    if separator != " " and '"' not in line and line.strip("\r\n"):
+        return list(map(str.strip, line.split(separator)))
     line = line.strip() if separator == " " else line
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
 def _values(lines: list[str], separator: str) -> int:
-    return sum(sum(map(is_value, row)) for line in lines if len(row := _split(line[:5000], separator)) > 1)
+    return sum(count_values(row) for line in lines if len(row := _split(line[:5000], separator)) > 1)
 
 
 def _miscount(found: int, expected: int) -> str:

@@ -1,5 +1,6 @@
 """Running independent jobs on several cores, or on any `concurrent.futures` executor. Results never depend on which."""
 
+import importlib
 import signal
 import threading
 from collections.abc import Callable, Sequence
@@ -21,6 +22,10 @@ MOST_BY_DEFAULT = 8  # each worker holds its own torch and its own copy of the b
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process of a terminal, and is the parent's
     guard_streams()
+
+
+def _import(module: str) -> None:
+    importlib.import_module(module)
 
 
 POOL_OPTIONS: dict[str, Any] = {
@@ -84,6 +89,14 @@ class Workers:
             for future in futures:
                 future.cancel()
 
+    def start(self, module: str) -> None:
+        """Have the other processes import a module meanwhile, for jobs that are to come."""
+        for _ in range(self.count - 1):
+            self._pool().submit(_import, module)
+
+    def _pool(self) -> Any:
+        return loky.get_reusable_executor(self.count - 1, timeout=60, **POOL_OPTIONS)
+
     def _locally(self, jobs: Sequence[partial[Outcome]], deliver: Callable[[int, Outcome], None]) -> None:
         """Work through the jobs here. Another process takes seconds to start, and joins in only once it has.
 
@@ -104,7 +117,7 @@ class Workers:
                 list(waiting)  # drops the rest
                 errors.put(error)
 
-        pool: Any = loky.get_reusable_executor(self.count - 1, timeout=60, **POOL_OPTIONS) if helpers > 0 else None
+        pool: Any = self._pool() if helpers > 0 else None
         try:
             for _ in range(helpers):  # to receive the function, a process must import all that it needs
                 pool.submit(callable, jobs[0].func).add_done_callback(partial(submit_next, None))
