@@ -157,7 +157,7 @@ def _decision_lines(summary: Mapping[str, Any]) -> list[str]:
     if not (decision := summary.get("decision")):
         return []
     orders = [f"{order_text(one['order'])} {one['asset']}" for one in orders_first(decision) if one["order"]]
-    return [f"Orders after the last bar, {decision['time']}: {_first_few(orders) or 'none'}.", *decision["notes"]]
+    return [f"This account's orders after {decision['time']}: {_first_few(orders) or 'none'}.", *decision["notes"]]
 
 
 def order_text(order: float) -> str:

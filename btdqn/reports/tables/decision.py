@@ -15,7 +15,8 @@ def latest(summary: Summary) -> Iterator[Block]:
     orders = sum(one["order"] != 0 for one in assets)
     lines = ["The verdict is withheld, so mend the data before you act on this."] * is_withheld(summary)
     lines += [f"{stance[:1].upper()}{stance[1:].removesuffix('.')}."] * bool(stance)
-    lines += [f"Equity {decision['equity']:,.2f}, of which cash {decision['cash']:,.2f}.", *decision["notes"]]
+    account = f"equity {decision['equity']:,.2f}, of which cash {decision['cash']:,.2f}"
+    lines += [f"This is for the run's own account: {account}. For yours, ask btdqn decide.", *decision["notes"]]
     yield Remarks(f"After the bar of {decision['time']}", lines)
 
     valued, reasoned = (any(one.get(key) not in (None, []) for one in assets) for key in ("value", "reasons"))

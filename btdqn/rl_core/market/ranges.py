@@ -56,9 +56,11 @@ class Range(NamedTuple):
             value = values[row, far[row].argmax()]
             return row, f"is {value:.4g}, where it ran from {self.low:.4g} to {self.high:.4g} in training"
         if len(found := np.argwhere(_runs(_still(values, self.step, prices))[first:] >= self.death)):
+            ends = np.isnan(values[first + found[0, 0] :]).all()
+            hint = ". One that ends early may have been made from later bars, as a centred average is" * bool(ends)
             return first + int(found[0, 0]), (
                 f"has been empty or next to constant for {self.death:,} bars, where in training it moved by "
-                f"{self.step:.3g} at a time and never paused for more than {self.pause:,}"
+                f"{self.step:.3g} at a time and never paused for more than {self.pause:,}{hint}"
             )
         return None
 
