@@ -219,7 +219,9 @@ def _download(downloader: "Downloader", named: re.Match[str], options: Options) 
     frame, notes = downloader.download(venue.lower(), symbol.strip(), options)
     table = from_frame(frame, f"{venue}:{symbol}", symbol.strip().upper())
     table.notes += notes
-    return read_table(table, options)[0]
+    bars = read_table(table, options)[0]
+    bars.attrs |= frame.attrs
+    return bars
 
 
 def _take(source: Source, options: Options, name: str | None = None) -> list[pd.DataFrame]:

@@ -24,7 +24,7 @@ from btdqn.settings import Settings
 Data = Union[pd.DataFrame, pd.Series, str, os.PathLike[str], Mapping[str, Any], Sequence[Any], "Market"]
 # The symbols of volatility indices and of Treasury yields at Cboe, Yahoo and FRED.
 GAUGES = re.compile(
-    r"[\^$.]?(v?vix(cls|\d+[dm])?|vx[nd](cls)?|vstoxx|[ft][vny]x|irx|dgs\d+(mo)?)([ _-]history)?", re.IGNORECASE
+    r"[\^$.]?(v?vix(cls|\d+[dm])?|vx[nd](cls)?|vstoxx|irx|fvx|tnx|tyx|dgs\d+(mo)?)([ _-]history)?", re.IGNORECASE
 )
 
 

@@ -239,12 +239,13 @@ class Yahoo(_Server, requests.adapters.BaseAdapter):
     served up to `lag` before `time.time()`, and joined if longer ones are asked for. `splits` and `dividends` map a
     time to a ratio or an amount. `down` is an HTTP status, a status and a body, "drop" or "empty", and `faults` are
     such for the next requests, one each. `asked` lists the ticker, start and end of each request for prices.
+    `hours` are the times of day at which today's session starts and ends.
     """
 
     def __init__(self, **bars):
         super().__init__()
         self.bars, self.splits, self.dividends, self.down, self.asked = bars, {}, {}, None, []
-        self.lag, self.faults = 0, []
+        self.lag, self.faults, self.hours = 0, [], ("9h", "15h")
         self.session = requests.Session()
         self.session.mount("https://", self)
         self.session.mount("http://", self)
@@ -282,6 +283,11 @@ class Yahoo(_Server, requests.adapters.BaseAdapter):
             return 404, chart_error("No data found, symbol may be delisted")
         zone = str(self.bars[ticker].index.tz)
         result = {"meta": {"currency": "USD", "instrumentType": "EQUITY", "exchangeTimezoneName": zone}}
+        if self.hours:
+            today = pd.Timestamp(time.time(), unit="s", tz=zone).normalize()
+            start, end = (int((today + pd.Timedelta(hour)).timestamp()) for hour in self.hours)
+            session = {"timezone": zone, "start": start, "end": end, "gmtoffset": 0}
+            result["meta"]["currentTradingPeriod"] = dict.fromkeys(("pre", "regular", "post"), session)
         try:
             prices = self._prices(ticker, query) if "period1" in query else None
         except Refusal as refusal:

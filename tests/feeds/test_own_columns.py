@@ -73,6 +73,11 @@ def test_a_watched_series_is_an_input_of_every_asset_and_is_never_traded():
         btdqn.train(data | {"^VIX": vix})
 
 
+def test_funds_whose_symbols_resemble_a_yield_index_are_traded():
+    data = dict(zip(("FNX", "FYX", "VIXY"), market(3).values(), strict=True))
+    assert btdqn.train(data, **BUSY).assets == ("FNX", "FYX", "VIXY")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -19,7 +19,7 @@ Span = tuple[int, int]  # Unix milliseconds, the end excluded
 _MOST_HOLES = 20  # that are asked for again: a thin market has thousands, each a minute without trades
 # A hole that is still empty waits an hour, or ten times its age. So it is asked for five times in its first year.
 _FIRST_WAIT, _PATIENCE = 3_600_000, 10
-_STORED = ("spans", "stale", "holes", "market", "shifted", "compared")
+_STORED = ("spans", "stale", "holes", "market", "shifted", "compared", "closing")
 
 
 @dataclass
@@ -32,6 +32,7 @@ class Cache:
     market: str = ""  # an exchange's: ccxt's symbol for what was downloaded
     shifted: bool = False  # an exchange's: its bars of this size follow another clock than UTC
     compared: int = 0  # Yahoo's: when all of it was last downloaded
+    closing: int = 0  # Yahoo's: how long after its stamp the last bar ended
     format: int = FORMAT  # of the file that was read
 
     @classmethod

@@ -40,7 +40,10 @@ class Downloader:
         self._outages: dict[str, list[Unavailable]] = defaultdict(list)  # by venue, since it last gave bars
 
     def download(self, venue: str, symbol: str, options: Options) -> tuple[pd.DataFrame, list[str]]:
-        """The finished bars in the options' span, at a size that divides their interval, and remarks on them."""
+        """The finished bars in the options' span, at a size that divides their interval, and remarks on them.
+
+        If the venue is down and the cache stands in, their `attrs["outage"]` says so.
+        """
         if not symbol:
             raise DownloadError(f"{venue}: names no symbol. Write a source like yahoo:AAPL or binance:BTC/USDT.")
         history, offered = self._offer(venue, symbol)
@@ -81,10 +84,10 @@ class Downloader:
         usable = only_latest and len(cache.between(first, finished)) > 0
         attempts = 2 if usable and stop - finished < 1000 * step else ATTEMPTS
         update = partial(self._update, venue, history, now=now, attempts=attempts, progress=options.progress)
-        covered, notes = cache.spans, []
+        covered, notes, about = cache.spans, [], {}
         try:
-            if missing := [span for span in missing if span[0] + step <= now]:
-                finished = max(update(missing), next((span[0] for span in cache.missing((first, stop))), stop))
+            if missing := [span for span in missing if span[0] + (cache.closing or step) <= now]:
+                finished = update(missing)
         except ShiftedBars:
             raise
         except DownloadError as error:
@@ -93,6 +96,7 @@ class Downloader:
             if not usable:
                 raise
             notes.append(f"{error} Only cached bars were used, which end before {shown(finished, history)}.")
+            about = {"outage": str(error)} if isinstance(error, Unavailable) else {}
         else:
             try:
                 if doubted := [span for span in history.doubted((first, stop), now) if _meets(span, doubted)]:
@@ -100,6 +104,7 @@ class Downloader:
             except DownloadError as error:
                 notes.append(f"{error} So cached bars that may be stale or incomplete were not asked for again.")
 
+        finished = max(finished, next((span[0] for span in cache.missing((first, stop))), stop))
         if finished < stop:  # a longer bar is finished only when all its parts are
             stop = finished if step * MILLISECOND == size else bar_start(finished, size)
         bars = cache.between(first, stop)
@@ -107,6 +112,7 @@ class Downloader:
             raise no_bars(venue, symbol, history, (first, max(first, stop)), now)
         notes += history.notes + shortfalls(venue, symbol, history, (first, stop), now, options.start is not None)
         bars = bars.set_axis(pd.to_datetime(bars.index, unit="ms", utc=True).rename("time"))
+        bars.attrs = about
         return _without_zeros(bars, notes), notes
 
     def _update(self, venue: str, history: History, spans: list[Span], **how: Any) -> int:

@@ -14,7 +14,7 @@ from yfinance.data import YfData
 from yfinance.exceptions import YFDataException, YFPricesMissingError, YFRateLimitError, YFTzMissingError
 
 from btdqn.errors import DownloadError
-from btdqn.feeds.clock import DAY_MS, parse_interval, time_name
+from btdqn.feeds.clock import DAY, DAY_MS, parse_interval, time_name
 from btdqn.feeds.remote.cache import Cache, Span
 from btdqn.feeds.remote.history import length
 from btdqn.feeds.remote.retries import RATE_WAIT, Failure, persist
@@ -66,6 +66,7 @@ class YahooHistory:
                 self._split(_split_since(tail, history("1d", int(tail.index[-1]) - self.rest)[0]))
             cache.compared = now
         cache.add(fresh[_COLUMNS], (first, int(fresh.index[-1]) + self.size))
+        cache.closing = int(fresh["End"].iloc[-1] - fresh.index[-1])
         cache.save()
         if progress:
             progress(1, 1)
@@ -134,10 +135,11 @@ def _history(ticker: yfinance.Ticker, timeframe: str, since: int, now: int, atte
     if parts:
         bars = pd.concat(parts).dropna(subset=_PRICES)
         times = (bars.index.tz_localize(None) if daily else bars.index).as_unit("ms").asi8
-        ends = (bars.index + parse_interval(timeframe)).as_unit("ms").asi8
+        ends = (bars.index + (_session_end(ticker) if daily else parse_interval(timeframe))).as_unit("ms").asi8
         # Only a later bar, or the time that late quotes take, shows that a bar is finished.
         finished = ends + _DELAY * (times == times.max(initial=since)) <= now
-        bars = bars.set_axis(times)[finished & (times >= since)].reindex(columns=[*_COLUMNS, "Stock Splits"])
+        bars = bars.set_axis(times).reindex(columns=[*_COLUMNS, "Stock Splits"]).assign(End=ends)
+        bars = bars[finished & (times >= since)]
         if len(bars):
             edge = min(times[~finished].tolist(), default=now - _DELAY)
             return bars[~bars.index.duplicated(keep="last")].astype(float), edge
@@ -145,6 +147,14 @@ def _history(ticker: yfinance.Ticker, timeframe: str, since: int, now: int, atte
         f"Yahoo has no prices for {ticker.ticker} in that period. Its market may have been closed, its listing "
         "over, or Yahoo at fault. Try an earlier --start (start=), or again later."
     )
+
+
+def _session_end(ticker: yfinance.Ticker) -> pd.Timedelta:
+    """The time of day at which the exchange closes, by Yahoo's last reply. If that does not say, midnight."""
+    session = ticker.get_history_metadata().get("currentTradingPeriod", {}).get("regular")
+    if not session or session["end"] <= session["start"]:
+        return DAY
+    return min(session["end"] - session["start"].normalize(), DAY)
 
 
 def _ask(ticker: yfinance.Ticker, timeframe: str, first: int, stop: int) -> pd.DataFrame:

@@ -31,7 +31,15 @@ from btdqn.settings import Settings
 from btdqn.strategies.schedule import AgentLike, as_agent
 from btdqn.studies.deciding.decision import Decision, decision_of
 from btdqn.studies.deciding.holdings import Position, positions_of
-from btdqn.studies.deciding.latest import check_splits, finished, incomplete, is_read_here, latest_market, overdue
+from btdqn.studies.deciding.latest import (
+    check_splits,
+    finished,
+    incomplete,
+    is_read_here,
+    latest_market,
+    outage,
+    overdue,
+)
 from btdqn.studies.market import Data, Market
 from btdqn.studies.terms.costs import Costs
 
@@ -99,8 +107,8 @@ def decide(
 def _current(market: Market, allow_stale: bool | None, read_here: bool) -> tuple[Market, list[str]]:
     strict = read_here if allow_stale is None else not allow_stale
     current = market if allow_stale else finished(market, by_clock=strict)
-    notes = list(current.notes[len(market.notes) :])
-    if stale := found[1] if (found := incomplete(current)) else overdue(current):
+    notes = list(current.notes)
+    if stale := found[1] if (found := incomplete(current)) else outage(current) or overdue(current):
         if strict:
             raise DataError(
                 f"The data is stale. {stale} Update it; if the market was closed, or you mean to decide on that bar, "

@@ -104,6 +104,11 @@ def check_splits(market: Market, first: int, assets: np.ndarray | None = None) -
             )
 
 
+def outage(market: Market) -> str | None:
+    """Why cached bars had to stand in for a download of the latest, if they did."""
+    return next((bars.attrs["outage"] for bars in market.frames.values() if "outage" in bars.attrs), None)
+
+
 def overdue(market: Market) -> str | None:
     """Which newer bar there should be by now, if any."""
     index, size = market.index, pd.Timedelta(seconds=market.bar_seconds)

@@ -20,7 +20,7 @@ from btdqn.rl_core.defaults import with_task
 from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.prices import FIELDS
 from btdqn.rl_core.market.spreads import RECENT_BARS
-from btdqn.studies.deciding.latest import finished, incomplete, is_read_here, latest_market, overdue
+from btdqn.studies.deciding.latest import finished, incomplete, is_read_here, latest_market, outage, overdue
 from btdqn.studies.market import Data, Market
 from btdqn.studies.paper.bars import market_of
 from btdqn.studies.paper.journal import Entry
@@ -130,6 +130,8 @@ class Rereading:
 
     def _read(self) -> Market:
         market = finished(latest_market(self._agent, self._data, **self._reading))
+        if cause := outage(market):
+            raise DownloadError(cause)
         if found := incomplete(market):
             log.warning(
                 "%s The bars from %s on wait until the rest has come.", found[1], time_name(market.index[found[0]])

@@ -23,7 +23,7 @@ def test_yahoo_keeps_the_exchanges_dates_adjusts_and_drops_today(yahoo):
 
 
 def test_within_hours_yahoo_is_asked_only_for_what_is_new_or_earlier(yahoo, clock):
-    clock.now = pd.Timestamp("2024-04-16 23:00", tz="Asia/Tokyo")
+    clock.now = pd.Timestamp("2024-04-16 10:00", tz="Asia/Tokyo")
     fetch("yahoo:SONY", start="2024-02-01")
     later(clock, "11h")
     assert_bars(fetch("yahoo:SONY", start="2024-02-01"), DATED["2024-02-01":"2024-04-16"])
@@ -104,6 +104,7 @@ def test_a_bar_that_late_quotes_have_not_finished_is_left_out(yahoo, clock, inte
 
 def test_a_month_waits_for_its_last_day_in_new_york(yahoo, clock):
     yahoo.bars["KO"] = days = random_bars(100, "B", "2024-01-02 09:30", "America/New_York")
+    yahoo.hours = ("0h", "23h59min")  # as a future's are
     for now, last in [("2024-05-01 01:00", "2024-03"), ("2024-05-01 05:00", "2024-04")]:
         clock.now = pd.Timestamp(now, tz="UTC")
         assert fetch("yahoo:KO", interval="1mo")["close"].iloc[-1] == days["close"][:last].iloc[-1]
