@@ -49,6 +49,13 @@ def agent_file(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
     )
 
 
+def verdict_beside(agent: str | os.PathLike[str]) -> dict[str, Any]:
+    """That of the run which keeps this agent. Empty if there is none."""
+    file = expanded(agent_file(agent))
+    summary = _summary(file.with_name(SUMMARY)) if file.name == AGENT else None
+    return (summary or {}).get("verdict") or {}
+
+
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

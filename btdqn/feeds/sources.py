@@ -25,6 +25,7 @@ from btdqn.progress import Progress
 from btdqn.rl_core.market.assets import MOST_LISTED, listed
 
 if TYPE_CHECKING:
+    from btdqn.feeds.remote.cleaning import Download
     from btdqn.feeds.remote.downloads import Downloader
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
@@ -99,6 +100,12 @@ def fetch(
     if not (named := _SOURCE_NAME.fullmatch(str(source))):
         raise DataError(f"{source} is not a source to download, like yahoo:AAPL or binance:BTC/USDT.")
     return _download(_downloader(client), named, options)
+
+
+def download_of(source: str, options: Options) -> "Download":
+    """As the venue gives it."""
+    venue, symbol = source.split(":", 1)
+    return _downloader().download(venue, symbol, options)
 
 
 def is_download(source: object) -> bool:
@@ -214,14 +221,8 @@ def _failed(failures: Mapping[str, DataError], downloaded: list[pd.DataFrame]) -
 
 
 def _download(downloader: "Downloader", named: re.Match[str], options: Options) -> pd.DataFrame:
-    venue, symbol = named.groups()
     options = replace(_for_clean_bars(options), interval=options.interval or "1d")
-    frame, notes = downloader.download(venue.lower(), symbol.strip(), options)
-    table = from_frame(frame, f"{venue}:{symbol}", symbol.strip().upper())
-    table.notes += notes
-    bars = read_table(table, options)[0]
-    bars.attrs |= frame.attrs
-    return bars
+    return downloader.download(named[1], named[2], options).read(options)
 
 
 def _take(source: Source, options: Options, name: str | None = None) -> list[pd.DataFrame]:

@@ -54,13 +54,13 @@ _MONTHS = {
     "feb": "february februar février febrero fevereiro febbraio februari luty lutego февраль февраля şubat",
     "mar": "march märz maerz mrz mars marzo março maart mrt marts marzec marca март марта mart maret",
     "apr": "april avril abril aprile kwiecień kwietnia апрель апреля nisan",
-    "may": "may mai mayo maio maggio mei maj maja май мая mayıs mayis",
+    "may": "may mai mayo maio maggio mei maj maja май мая mayıs",
     "jun": "june juni juin junio junho giugno czerwiec czerwca июнь июня haziran",
     "jul": "july juli juillet julio julho luglio lipiec lipca июль июля temmuz",
     "aug": "august août agosto augustus augusti sierpień sierpnia август августа ağustos agustus agt ags",
     "sep": "september septembre septiembre setembro settembre wrzesień września сентябрь сентября eylül",
     "oct": "october oktober octobre octubre outubro ottobre październik października октябрь октября ekim",
-    "nov": "november novembre noviembre novembro listopad listopada ноябрь ноября kasım kasim",
+    "nov": "november novembre noviembre novembro listopad listopada ноябрь ноября kasım",
     "dec": "december dezember décembre diciembre dezembro dicembre desember grudzień grudnia декабрь декабря aralık",
 }
 MONTHS = tuple(_MONTHS)
@@ -72,7 +72,7 @@ _WORD = re.compile(r"(?<!\w)(?:[^\W\d_][\u0300-\u036f]?)+(?!\w)")  # an accent m
 
 
 def _key(label: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", label).casefold()))
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", label).casefold().replace("ı", "i")))
 
 
 _MEANINGS = {_key(name): (field, rank) for field, names in _NAMES.items() for rank, name in enumerate(names.split())}
@@ -133,6 +133,8 @@ def untangle(label: str) -> tuple[str, str]:
     text = re.sub(r"[()']", "", label[:100]).strip(", ")
     cuts = [(text[: cut.start()], text[cut.end() :]) for cut in re.finditer(r"[ _.,:]+", text)]
     for field, ticker in [*((right, left) for left, right in cuts), *reversed(cuts)]:
+        if re.match(r"(?i)balance\b", ticker):  # a statement's closing one
+            break
         if len(field) > 1 and _MEANINGS.get(_key(field), ("",))[0] in (*COLUMNS, "adjusted"):
             return field, ticker
     return label, ""

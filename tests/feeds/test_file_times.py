@@ -28,7 +28,7 @@ MONTHS = {
     "Dutch": "jan feb mrt apr mei jun jul aug sep okt nov dec",
     "Polish": "sty lut mar kwi maja cze lip sie wrz paź lis gru",
     "Russian": "янв. февр. марта апр. мая июня июля авг. сент. окт. нояб. дек.",
-    "Turkish": "Oca Şub Mar NİSAN May Haz Tem Ağu Eyl Eki Kas Ara",
+    "Turkish": "Oca Şub Mar NİSAN MAYIS Haz Tem Ağu Eyl Eki KASIM ARALIK",
 }
 
 

@@ -308,11 +308,15 @@ def five_days(header, *cells):
         (["Mean temperatures by city", *five_days("Date,Rome,Paris", "12.8,5.5")], "title .* weather readings"),
         (five_days("Date,Description,Amount,Balance", "Rent,12.50,900.10"), "a bank statement"),
         (five_days("Date,Details,Debit,Credit,Balance (£)", "Rent,12.50,,900.10 CR"), "a bank statement"),
+        (
+            five_days("Date,Narration,Withdrawal Amt.,Deposit Amt.,Closing Balance", "Rent,12.50,,900.10"),
+            "a bank statement",
+        ),
         (five_days("Buchungstag,Verwendungszweck,Betrag (EUR)", "Miete,12.50"), "a bank statement"),
         (five_days("", "-12.50,Shop", "80.00,Refund"), "column 2 keeps changing sign"),
         (five_days("Date,Oslo,Rome", "-1.5,9.5", "0.5,11.5"), "column 'Oslo' keeps changing sign"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_other_tables_are_said_not_to_be_prices(save, lines, cause):
     with pytest.raises(DataError, match=f"{cause}.* not prices.*name it close"):

@@ -69,9 +69,10 @@ def test_one_saturday_session_does_not_hide_evening_stamps(read):
 
 @pytest.mark.parametrize("freq", ["W-MON", "MS"])
 @pytest.mark.parametrize("spelling", ["utc without a zone", "epoch"])
-def test_weeks_and_months_that_begin_the_evening_before(read, freq, spelling):
+@pytest.mark.parametrize("zone", ["Europe/Athens", "Asia/Kolkata"])
+def test_weeks_and_months_that_begin_the_evening_before(read, freq, spelling, zone):
     bars = random_bars(30, freq)
-    assert_bars(read(bars, SPELLINGS[spelling](at(bars, 0, "Europe/Athens"))), bars)
+    assert_bars(read(bars, SPELLINGS[spelling](at(bars, 0, zone))), bars)
 
 
 @pytest.mark.parametrize(

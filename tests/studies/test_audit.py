@@ -278,6 +278,8 @@ def test_every_view_leads_with_the_reason_and_has_no_good_news_beside_it(rng, tm
     assert result._repr_html_().index(headline) < result._repr_html_().index("<table")
     save_run(result, tmp_path / "run")
     assert btdqn.load_run(tmp_path / "run").verdict == result.verdict
+    for agent in (tmp_path / "run", tmp_path / "run" / "agent.safetensors"):
+        assert btdqn.decide(agent, data, allow_stale=True).notes[0].endswith(reason)
 
 
 def test_a_run_says_what_check_says(agent):

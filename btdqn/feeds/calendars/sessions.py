@@ -15,6 +15,7 @@ _HOUR = DAY / 24
 _MONDAY, _FRIDAY, _SATURDAY, _SUNDAY = 0, 4, 5, 6
 _LATE = 11  # the earliest hour at which a day begins on the date before: Auckland's midnight, in UTC
 _ROLLOVER = 17  # currencies begin their day then, in New York
+_INDIA = 18.5  # its midnight, in UTC
 _LAST_SUNDAY_CLOSE = 17.75  # Tel Aviv's. Markets that trade on Sundays lie 2 to 6 hours east of UTC.
 _FIX = "If the bars begin then, name the column open_time; if they end then, close_time (in the header or by --names)."
 
@@ -102,7 +103,8 @@ def _begin_the_evening_before(stamps: Stamps) -> bool | None:
     # The week tells nothing, as with coins. Their exchanges count in UTC, and stamp a bar with its start.
     from_exchange = stamps.utc is not None and stamps.wall.equals(clock) and not (stamps.zone or stamps.closes_only)
     next_month = hour >= _ROLLOVER and clock.is_month_end.all()
-    return True if weekends and not hour % 1 and (from_exchange or next_month) else None
+    is_a_midnight = not hour % 1 or hour == _INDIA
+    return True if weekends and is_a_midnight and (from_exchange or next_month) else None
 
 
 def _are_eves_of_weekdays(stamps: Stamps, hour: float) -> bool | None:

@@ -27,7 +27,12 @@ def read_series(source: Any, name: str | None = None, **reading: Any) -> dict[st
         own = source.attrs.get("name") or (label if label and not meaning(label)[0] else "watched")
         tables = [from_frame(source.to_frame("close") if isinstance(source, pd.Series) else source, "The series", own)]
         found = _of_tables(tables, Options.of(columns=[_OWN], **reading))
-    elif sources.is_download(source) or str(source).lower().startswith("synthetic:"):
+    elif sources.is_download(source):
+        download = sources.download_of(source, options := Options.of(**reading))
+        found = read_series(download.closes(options.adjust), download.symbol.upper())
+        for values in found.values() if download.outage else ():
+            values.attrs["outage"] = download.outage
+    elif str(source).lower().startswith("synthetic:"):
         found = {own: bars["close"] for own, bars in sources.read_sources(source, **reading).items()}
     elif isinstance(source, str | os.PathLike):
         options = Options.of(columns=[_OWN], **reading)

@@ -49,6 +49,9 @@ class Watched:
                 "notes": (*latest.attrs.get("notes", ()), note),
                 "outdated": (note, str(latest.index[outdated][0])),
             }
+        if outage := self.values.attrs.get("outage"):
+            note = f"{outage} Only cached values of {self.name} were used."
+            latest.attrs |= {"notes": (*latest.attrs.get("notes", ()), note), "outage": outage}
         return joined
 
     def _comparable(

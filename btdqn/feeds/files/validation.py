@@ -12,7 +12,7 @@ from btdqn.feeds.vocabulary import COLUMNS, PRICES, other_table
 
 _ROUNDING = 1e-6  # Yahoo's prices have single precision
 _SLIGHT = 0.01
-_GROSS = 0.5
+GROSS = 0.5
 _IF_PRICES = "If a column does hold prices, name it close, in the header or with --names (names=)."
 
 
@@ -47,6 +47,17 @@ def stray_closes(opens: np.ndarray, high: np.ndarray, low: np.ndarray, close: np
     return strays & (strays.sum() > max(0.025 * len(close), 3, 5 * others))
 
 
+def too_many(bars: int) -> float:
+    """More flawed ones than this are no slips."""
+    return max(3, 0.05 * bars)
+
+
+def excess_of(opens: np.ndarray, high: np.ndarray, low: np.ndarray, close: np.ndarray) -> np.ndarray:
+    """By what share each bar opens or closes outside its high and low."""
+    with np.errstate(over="ignore"):
+        return np.maximum(np.maximum(opens, close) / high, low / np.minimum(opens, close)) - 1
+
+
 def check_prices(bars: Mapping[str, np.ndarray], times: pd.Index, blame: Callable[[int, str], DataError]) -> list[str]:
     """Raise what `blame` makes of the first unusable bar's position and fault, or return remarks."""
     for field in COLUMNS:
@@ -60,16 +71,14 @@ def check_prices(bars: Mapping[str, np.ndarray], times: pd.Index, blame: Callabl
     if not ((opens > high) | (close > high) | (opens < low) | (close < low)).any():
         return []
 
-    with np.errstate(over="ignore"):
-        excess = np.maximum(np.maximum(opens, close) / high, low / np.minimum(opens, close)) - 1
-    many = max(3, 0.05 * len(close))
+    excess, many = excess_of(opens, high, low, close), too_many(len(close))
     if (strays := stray_closes(opens, high, low, close)).any():
         raise blame(
             int(strays.argmax()),
             f"closes outside its high and low, as {strays.sum():,} bars do: the closes seem adjusted and the other "
             "prices not. Export both Close and Adj Close, or give --closes-only (closes_only=True).",
         )
-    if (wrong := (excess > _SLIGHT) | (low > high)).sum() > many or excess.max() > _GROSS:
+    if (wrong := (excess > _SLIGHT) | (low > high)).sum() > many or excess.max() > GROSS:
         n = int(excess.argmax())
         listed = ", ".join(f"{field} {bars[field][n]:g}" for field in PRICES)
         fix = f"So do {wrong.sum() - 1:,} more. {NAMES_HINT}" if wrong.sum() > many else "Mend or delete the row."

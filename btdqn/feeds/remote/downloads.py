@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from btdqn.errors import DownloadError
-from btdqn.feeds.clock import DAY_MS, parse_interval, time_name
+from btdqn.feeds.clock import DAY_MS, parse_interval
 from btdqn.feeds.options import Options
 from btdqn.feeds.remote.cache import Span
+from btdqn.feeds.remote.cleaning import Download
 from btdqn.feeds.remote.history import MILLISECOND, History, ShiftedBars, bar_start, length, timeframes
 from btdqn.feeds.remote.retries import ATTEMPTS, Unavailable
 from btdqn.feeds.remote.shortfalls import no_bars, shortfalls, shown
-from btdqn.feeds.vocabulary import PRICES
 
 if TYPE_CHECKING:
     from btdqn.feeds.remote.clients import Clients
@@ -39,11 +39,9 @@ class Downloader:
         self._client, self._yahoo_updates = client, 0
         self._outages: dict[str, list[Unavailable]] = defaultdict(list)  # by venue, since it last gave bars
 
-    def download(self, venue: str, symbol: str, options: Options) -> tuple[pd.DataFrame, list[str]]:
-        """The finished bars in the options' span, at a size that divides their interval, and remarks on them.
-
-        If the venue is down and the cache stands in, their `attrs["outage"]` says so.
-        """
+    def download(self, venue: str, symbol: str, options: Options) -> Download:
+        """The finished bars in the options' span, at a size that divides their interval."""
+        venue, symbol = venue.lower(), symbol.strip()
         if not symbol:
             raise DownloadError(f"{venue}: names no symbol. Write a source like yahoo:AAPL or binance:BTC/USDT.")
         history, offered = self._offer(venue, symbol)
@@ -72,9 +70,7 @@ class Downloader:
 
         return Clients()
 
-    def _bars(
-        self, venue: str, symbol: str, history: History, size: pd.Timedelta, options: Options
-    ) -> tuple[pd.DataFrame, list[str]]:
+    def _bars(self, venue: str, symbol: str, history: History, size: pd.Timedelta, options: Options) -> Download:
         cache, step, now = history.cache, length(history.timeframe), int(time.time() * 1000)
         first, stop, to_present = _span(venue, options, size, step, now)
         missing, doubted = cache.missing((first, stop)), history.doubted((first, stop), now)
@@ -84,7 +80,7 @@ class Downloader:
         usable = only_latest and len(cache.between(first, finished)) > 0
         attempts = 2 if usable and stop - finished < 1000 * step else ATTEMPTS
         update = partial(self._update, venue, history, now=now, attempts=attempts, progress=options.progress)
-        covered, notes, about = cache.spans, [], {}
+        covered, notes, outage = cache.spans, [], None
         try:
             if missing := [span for span in missing if span[0] + (cache.closing or step) <= now]:
                 finished = update(missing)
@@ -96,7 +92,7 @@ class Downloader:
             if not usable:
                 raise
             notes.append(f"{error} Only cached bars were used, which end before {shown(finished, history)}.")
-            about = {"outage": str(error)} if isinstance(error, Unavailable) else {}
+            outage = str(error) if isinstance(error, Unavailable) else None
         else:
             try:
                 if doubted := [span for span in history.doubted((first, stop), now) if _meets(span, doubted)]:
@@ -104,16 +100,13 @@ class Downloader:
             except DownloadError as error:
                 notes.append(f"{error} So cached bars that may be stale or incomplete were not asked for again.")
 
-        finished = max(finished, next((span[0] for span in cache.missing((first, stop))), stop))
-        if finished < stop:  # a longer bar is finished only when all its parts are
-            stop = finished if step * MILLISECOND == size else bar_start(finished, size)
+        stop = min(stop, max(finished, next((span[0] for span in cache.missing((first, stop))), stop)))
         bars = cache.between(first, stop)
         if bars.empty:
-            raise no_bars(venue, symbol, history, (first, max(first, stop)), now)
+            raise no_bars(venue, symbol, history, size, (first, max(first, stop)), now)
         notes += history.notes + shortfalls(venue, symbol, history, (first, stop), now, options.start is not None)
         bars = bars.set_axis(pd.to_datetime(bars.index, unit="ms", utc=True).rename("time"))
-        bars.attrs = about
-        return _without_zeros(bars, notes), notes
+        return Download(venue, symbol, bars, step * MILLISECOND, pd.Timestamp(stop, unit="ms"), notes, outage)
 
     def _update(self, venue: str, history: History, spans: list[Span], **how: Any) -> int:
         """`History.update`, unless the venue has limited the rate or is down."""
@@ -136,9 +129,11 @@ class Downloader:
 def _span(venue: str, options: Options, size: pd.Timedelta, step: int, now: int) -> tuple[int, int, bool]:
     """The first time wanted, the first one too late, and whether that is the present."""
     start, end = options.span(datetime.UTC)
-    # The bar that holds the present is unfinished, also when it is joined from shorter ones that are not.
-    present = now if step * MILLISECOND == size else bar_start(now, size)
-    stop = present if end is None else min(end.ceil("ms").value // 10**6, present)
+    joined = step * MILLISECOND != size
+    # An exchange never rests, so there the parts of the bar that holds the present are of no use yet.
+    present = bar_start(now, size) if joined and venue != "yahoo" else now
+    beyond = (size * 31 // 30) // MILLISECOND * joined  # for all the parts of the last bar, if it is a long month too
+    stop = present if end is None else min(end.ceil("ms").value // 10**6 + beyond, present)
     if start is not None:
         return start.value // 10**6 // step * step, stop, stop == present
     first = bar_start(stop - DEFAULT_BARS * step, size)
@@ -147,12 +142,3 @@ def _span(venue: str, options: Options, size: pd.Timedelta, step: int, now: int)
 
 def _meets(span: Span, spans: list[Span]) -> bool:
     return any(first < span[1] and span[0] < stop for first, stop in spans)
-
-
-def _without_zeros(bars: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """A user cannot mend a download. The reader fills in Yahoo's opens, highs and lows of 0, but not its closes."""
-    unusable = (bars.filter([*PRICES, "Close"]) == 0).any(axis=1)
-    if unusable.any():
-        first = time_name(unusable.idxmax().tz_localize(None))
-        notes.append(f"Bars with a price of 0 were left out: {unusable.sum():,}, first on {first}.")
-    return bars[~unusable]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DownloadError
-from btdqn.feeds.clock import DAY_MS, time_name
+from btdqn.feeds.clock import DAY_MS, size_name, time_name
 from btdqn.feeds.remote.cache import Span
 from btdqn.feeds.remote.history import History, length
 
@@ -16,11 +16,12 @@ def shown(moment: int, history: History) -> str:
     return time_name(pd.Timestamp(moment - moment % size, unit="ms")) + (" UTC" if size < DAY_MS else "")
 
 
-def no_bars(venue: str, symbol: str, history: History, span: Span, now: int) -> DownloadError:
+def no_bars(venue: str, symbol: str, history: History, size: pd.Timedelta, span: Span, now: int) -> DownloadError:
     cause = "its market was closed, or it was not listed then" if venue == "yahoo" else "it was not listed then"
     cause = history.limit if _is_too_old(span[0], history, now) else cause
+    cause = "the first is not over yet" if pd.Timedelta(milliseconds=now - span[0]) < size else cause
     return DownloadError(
-        f"{venue} has no finished {history.timeframe} bars of {symbol} from {shown(span[0], history)} to "
+        f"{venue} has no finished {size_name(size)} bars of {symbol} from {shown(span[0], history)} to "
         f"{shown(span[1], history)}: perhaps {cause}. Change --start or --end (start=, end=), or the interval."
     )
 

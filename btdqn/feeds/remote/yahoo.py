@@ -164,14 +164,28 @@ def _ask(ticker: yfinance.Ticker, timeframe: str, first: int, stop: int) -> pd.D
     debug.hide_exceptions, log.disabled = False, True
     try:
         start, end = (pd.Timestamp(time, unit="ms", tz="UTC") for time in (first, stop))
-        return ticker.history(interval=timeframe, start=start, end=end, auto_adjust=False)
-    except YFPricesMissingError as error:
-        if error.yahoo_reason and not re.search("No data found|doesn't exist", error.yahoo_reason):
-            raise
-        return pd.DataFrame()  # as before a listing, or in a holiday week
+        return _prices(ticker, interval=timeframe, start=start, end=end)
+    except YFTzMissingError:
+        # yfinance keeps to itself why it got no zone. A request by period needs none, and tells.
+        _prices(ticker, period="5d")
+        raise
     finally:
         debug.hide_exceptions, log.disabled = before
         YfData.cache_get.cache_clear()  # it remembers replies, and would give a failed one again
+
+
+def _prices(ticker: yfinance.Ticker, **request: Any) -> pd.DataFrame:
+    """Empty where Yahoo has none, as before a listing or in a holiday week."""
+    try:
+        return ticker.history(auto_adjust=False, **request)
+    except YFPricesMissingError as error:
+        if error.yahoo_reason:
+            answered = bool(re.search("No data found|doesn't exist", error.yahoo_reason))
+        else:
+            answered = "exchangeTimezoneName" in ticker.get_history_metadata()
+        if not answered:
+            raise
+        return pd.DataFrame()
 
 
 def _explain(symbol: str, error: Exception) -> Failure:
@@ -182,7 +196,8 @@ def _explain(symbol: str, error: Exception) -> Failure:
     if isinstance(error, YFTzMissingError) or status == 404:
         return Failure(f"Yahoo has no ticker {symbol!r}. Spell it as Yahoo's site does, like BRK-B, SAP.DE or BTC-USD.")
     if isinstance(error, YFPricesMissingError):  # it refuses a span by quoting it; anything else is its own fault
-        return Failure(f"Yahoo gave no bars of {symbol}: {error.yahoo_reason}", int("startTime" not in str(error)))
+        fault, reason = "startTime" not in str(error), error.yahoo_reason or "its reply is an error"
+        return Failure(f"Yahoo gave no bars of {symbol}: {reason.removesuffix('.')}.", int(fault), outage=fault)
     # yfinance looks at no status but 429, so a gateway's error page shows as a reply that is not JSON.
     if isinstance(error, OSError | YFDataException | json.JSONDecodeError):
         cause = "its reply is an error page" if isinstance(error, ValueError) else type(error).__name__

@@ -11,6 +11,7 @@ import numpy as np
 
 from btdqn.errors import BtdqnWarning, DataError, SettingsError
 from btdqn.feeds.clock import time_name
+from btdqn.outputs import verdict_beside
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.deciding.reconciliation import reconcile
 from btdqn.rl_core.market.assets import listed
@@ -69,7 +70,7 @@ def decide(
     Files and downloads that lack a bar which is due are refused, unless `allow_stale`. Frames are taken to end where
     you want the decision, with a warning; `allow_stale=False` refuses them too. The rest are as in `read_bars`.
     """
-    agent = as_agent(agent)
+    agent, doubts = as_agent(agent), _withheld(agent)
     changes = {name: value for name, value in (("fee", fee), ("slippage", slippage), ("lot", lot)) if value is not None}
     settings = agent.settings.updated(**changes)
     market, notes = _current(latest_market(agent, data, **reading), allow_stale, is_read_here(data))
@@ -101,7 +102,15 @@ def decide(
     involved = ((decision.held != 0) | (decision.target != 0)).to_numpy() if agent.task.universe else None
     check_splits(market, len(market) - agent.lookback(), involved)
     notes += _remarks(market, agent, decision)
-    return replace(decision, target=_in_whole_lots(decision, settings.lot), notes=tuple(notes))
+    return replace(decision, target=_in_whole_lots(decision, settings.lot), notes=(*doubts, *notes))
+
+
+def _withheld(agent: AgentLike) -> list[str]:
+    """A warning, if the agent's run found that a flaw in the data made its lead."""
+    verdict = {} if isinstance(agent, Agent) else verdict_beside(agent)
+    if verdict.get("outcome") != "withheld":
+        return []
+    return [f"Warning: mend the data and train again before you act on this. {verdict['sentence']}"]
 
 
 def _current(market: Market, allow_stale: bool | None, read_here: bool) -> tuple[Market, list[str]]:

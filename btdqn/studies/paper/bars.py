@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btdqn.rl_core.market.prices import CLOSE, FIELDS, HALTED, LISTED, VOLUME, on_calendar
+from btdqn.rl_core.market.prices import CLOSE, FIELDS, HALTED, LISTED, OPEN, VOLUME, on_calendar
 from btdqn.settings import Settings
 from btdqn.studies.market import Market
 from btdqn.studies.paper.journal import Entry
@@ -49,8 +49,12 @@ def entries_of(market: Market, rows: range, columns: Sequence[str]) -> list[Entr
 
 
 def adjustments(entries: Sequence[Entry], market: Market) -> dict[str, float]:
-    """The factors by which a source has changed the prices of these entries since. A mended bar is outvoted."""
-    recorded = pd.DataFrame([entry.closes for entry in entries], [entry.time for entry in entries])
+    """The factors by which a source has changed the prices of these entries since.
+
+    By the opens, as a close is often mended the day after. A mended open is outvoted.
+    """
+    opens = [entry.halted | {name: bar[OPEN] for name, bar in entry.bars.items()} for entry in entries]
     rows = slice(np.searchsorted(market.times, entries[0].time * 10**6), None)
-    ratios = (market.closes.iloc[rows].set_axis(market.times[rows] // 10**6) / recorded).median()
+    now = pd.DataFrame(market.prices.bars[rows, OPEN], market.times[rows] // 10**6, list(market.names))
+    ratios = (now / pd.DataFrame(opens, [entry.time for entry in entries])).median()
     return ratios[(ratios - 1).abs() > ADJUSTED].to_dict()
