@@ -1,6 +1,6 @@
 """What a page is laid out from. All their text is plain, and the template escapes it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from btdqn.reports.charts.drawing import Json
@@ -61,6 +61,7 @@ class TradeList:
 
     title: str
     columns: Json
+    headings: Mapping[str, str]  # of those whose meaning depends on the task
     caption: str = ""
     zone: str = ""
     size: str = "full"

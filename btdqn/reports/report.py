@@ -15,11 +15,12 @@ from btdqn.reports.terminal import (
     WARNING,
     benchmark_sentence,
     costs,
+    counted,
     findings,
     idle,
     is_withheld,
     seed_spread,
-    shown,
+    shown_in,
     trader,
     verdicts_of,
     warnings_of,
@@ -40,11 +41,11 @@ def contents(result: Result) -> dict[str, Any]:
     return {
         "title": listed(summary["assets"]),
         "labels": labels,
-        "subtitle": f"{summary['bars']:,} bars of {summary['interval']}, {summary['start'][:16]} to "
+        "subtitle": f"{counted(summary['bars'], 'bar')} of {summary['interval']}, {summary['start'][:16]} to "
         f"{summary['end'][:16]}{f' ({zone})' * bool(zone)}; {costs(summary)}",
         "verdicts": verdicts(summary),
         "withheld": is_withheld(summary),
-        "tiles": [(FIGURES[key][0], agent_figure(summary, key), shown(summary["benchmark"], key)) for key in HEADLINE],
+        "tiles": [(FIGURES[key][0], agent_figure(summary, key), benchmark_figure(summary, key)) for key in HEADLINE],
         "sections": {title: blocks for title, section in SECTIONS.items() if (blocks := list(section(result)))},
         "pack": Pack([result], trades.listed_trades(result)),
     }
@@ -53,7 +54,12 @@ def contents(result: Result) -> dict[str, Any]:
 def agent_figure(summary: Summary, key: str) -> str:
     """The agent's figure, or its range over the seeds."""
     rows = sorted((row for row in summary.get("seeds", ()) if row[key] is not None), key=lambda row: row[key])
-    return " to ".join(dict.fromkeys(shown(row, key) for row in rows[:1] + rows[-1:])) or shown(summary["agent"], key)
+    ends = rows[:1] + rows[-1:] or [summary["agent"]]
+    return " to ".join(dict.fromkeys(shown_in(summary, row, key) for row in ends))
+
+
+def benchmark_figure(summary: Summary, key: str) -> str:
+    return shown_in(summary, summary["benchmark"], key)
 
 
 def verdicts(summary: Summary) -> list[tuple[str, str, str]]:
@@ -65,7 +71,8 @@ def verdicts(summary: Summary) -> list[tuple[str, str, str]]:
     if summary["made_up"]:
         said[0] = said[0][0], f"{said[0][1]} The market is made up, so this says nothing about real ones."
     lines = said + warnings if is_withheld(summary) else warnings + said
-    parts = [(tone, *sentence.partition(": ")) for tone, sentence in lines]
+    rival = f"buy-and-hold of {asset}" if (asset := summary.get("benchmark_asset")) else "buy-and-hold"
+    parts = [(tone, *(own.replace("buy-and-hold", rival) for own in line.partition(": "))) for tone, line in lines]
     return [(tone, headline, detail[:1].upper() + detail[1:]) for tone, headline, _, detail in parts]
 
 
@@ -137,18 +144,20 @@ def _robustness(result: Result) -> Iterator[Block]:
     if len(summary.get("folds") or ()) > 1:
         yield performance.folds(summary)
     if seeds := summary.get("seeds"):
+        caption = "The same training with other random numbers: the spread is luck."
         named = [(f"Seed {row['seed']}", row) for row in seeds]
-        yield performance.rivals("Seeds", named, "The same training with other random numbers: the spread is luck.")
+        yield performance.rivals(summary, "Seeds", named, caption)
     variants = {f"{own}, one bar late": "delay", f"{own}, had it always traded": "learned_policy"}
     rivals = [(name, summary[key]) for name, key in variants.items() if summary.get(key)]
     for name, figures in (summary.get("baselines") or {}).items():
         rivals.append((name if name.isidentifier() else name[:1].upper() + name[1:], figures))  # a class keeps its case
     if rivals:
         caption = "Under the same rules. Here buy-and-hold too keeps some cash back for gaps."
-        yield performance.rivals("Baselines", [(own, summary["agent"]), *rivals], caption)
+        yield performance.rivals(summary, "Baselines", [(own, summary["agent"]), *rivals], caption)
     size = "half" if summary.get("fee_curve") and summary.get("episodes") else "full"
     if summary.get("fee_curve"):
-        caption = "" if summary.get("strategy") else "The agent is not trained again."
+        caption = "The agent is not trained again, but decides anew at each fee, so its trades may differ."
+        caption = "The strategy is run again at each fee." if summary.get("strategy") else caption
         yield Chart("Return at other fees", diagnostics.fee_curve(summary), caption, size)
     if test := summary.get("episodes"):
         caption = (

@@ -1,12 +1,15 @@
 """A result, and a file's check, as the commands print them."""
 
+import re
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.table import Table
 
+from btdqn.analyzers.significance.bootstrap import FEWEST_BARS
 from btdqn.reports.console import console
 from btdqn.rl_core.market.assets import listed
 from btdqn.rl_core.trading.tasks.catalogue import TASKS
@@ -16,6 +19,9 @@ if TYPE_CHECKING:
 
 WARNING = "Warning: "  # how a note begins that is shown first
 MOST_IN_LINE = 5  # inputs or orders that a sentence names
+FEWEST_DAYS = 90  # whose return is compounded to a year's
+# A universe's spreads are paid with the fees, and a summary has them only in this note.
+_SPREADS = re.compile(r"The bars of ([\d,]+ assets?) show a spread")
 
 # key: (label, format)
 FIGURES = {
@@ -40,6 +46,27 @@ def shown(figures: Mapping[str, Any], key: str) -> str:
     )
 
 
+def premature(summary: Mapping[str, Any]) -> list[str]:
+    """The figures that would mean nothing in so short a run."""
+    start, end = (datetime.fromisoformat(summary[key][:10]) for key in ("start", "end"))
+    too_short = {
+        ("cagr", "calmar"): (end - start).days < FEWEST_DAYS,
+        ("sharpe", "sortino", "information_ratio"): summary["bars"] <= FEWEST_BARS,
+        ("fees",): summary["bars"] < 2,  # the first orders fill on the second bar
+    }
+    return [key for keys, lacking in too_short.items() if lacking for key in keys]
+
+
+def shown_in(summary: Mapping[str, Any], figures: Mapping[str, Any], key: str) -> str:
+    """One of the figures of a run, or of a rival on its bars."""
+    return "-" if key in premature(summary) else shown(figures, key)
+
+
+def information_ratio(summary: Mapping[str, Any]) -> str:
+    ratio = summary.get("information_ratio")
+    return "-" if ratio is None or "information_ratio" in premature(summary) else f"{ratio:.2f}"
+
+
 def _huge(value: float, form: str) -> str:
     return f"{100 * value:+.1e}%" if "%" in form else f"{value:.2e}"
 
@@ -53,7 +80,9 @@ def costs(summary: Mapping[str, Any]) -> str:
     shorts = settings_of(summary).get("short") or summary["agent"].get("interest")
     interest = f", interest on shorts {paid['interest']:.1%} a year" if shorts else ""
     interest += "" if paid.get("risk_free") is None else f", risk-free rate {paid['risk_free']:.2%}"
-    return f"cash {paid['cash']:,.0f}, fee {paid['fee']:.3%}, slippage {paid['slippage']:.3%}{interest}"
+    spreads = next(filter(None, map(_SPREADS.match, summary["notes"])), None)
+    slippage = f"half the spread for {spreads[1]}" if spreads else f"{paid['slippage']:.3%}"
+    return f"cash {paid['cash']:,.0f}, fee {paid['fee']:.3%}, slippage {slippage}{interest}"
 
 
 def settings_of(summary: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -71,8 +100,12 @@ def idle(summary: Mapping[str, Any]) -> str:
     return "stayed flat" if TASKS[summary["task"]].spread else "only held"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def others(count: int) -> str:
-    return f"{count:,} other{'s' * (count > 1)}"
+    return counted(count, "other")
 
 
 def units(amount: float | None) -> str:
@@ -105,7 +138,7 @@ def print_summary(summary: Mapping[str, Any]) -> None:
     out.print(
         f"{listed(summary['assets'])}{made_up}: {trader(summary, summary['task'])}, {summary['sample']}", style="bold"
     )
-    out.print(f"{summary['bars']:,} bars of {summary['interval']}, {summary['start']} to {summary['end']}")
+    out.print(f"{counted(summary['bars'], 'bar')} of {summary['interval']}, {summary['start']} to {summary['end']}")
     out.print(costs(summary).capitalize())
     if benchmark := benchmark_sentence(summary):
         out.print(benchmark, soft_wrap=True)
@@ -117,7 +150,7 @@ def print_summary(summary: Mapping[str, Any]) -> None:
         columns["Had it always traded"] = summary["learned_policy"]
     grid = table("", *columns)
     for key, (label, _) in FIGURES.items():
-        grid.add_row(label, *(shown(figures, key) for figures in columns.values()))
+        grid.add_row(label, *(shown_in(summary, figures, key) for figures in columns.values()))
     out.print(grid)
 
     rivals, own = dict(summary.get("baselines", {})), trader(summary, "agent")
@@ -128,7 +161,7 @@ def print_summary(summary: Mapping[str, Any]) -> None:
         keys = ("total_return", "sharpe", "max_drawdown")
         grid = table("Under the same rules", *(FIGURES[key][0] for key in keys))
         for name, figures in rivals.items():
-            grid.add_row(name, *(shown(figures, key) for key in keys))
+            grid.add_row(name, *(shown_in(summary, figures, key) for key in keys))
         out.print(grid)
     for line in (*findings(summary), *summary["notes"]):
         if not line.startswith(WARNING):
@@ -218,11 +251,11 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
             f"in the market {trades['time_in_market']:.0%} of the time."
         )
     if added := summary.get("contributions"):
-        best, worst, ratio = max(added, key=added.get), min(added, key=added.get), summary["information_ratio"]
+        best, worst, ratio = max(added, key=added.get), min(added, key=added.get), information_ratio(summary)
         held, delisted = summary.get("mean_holdings"), summary.get("delisted")
         parts = [
             "" if held is None else f"It held {held:,.1f} assets on average.",
-            "" if ratio is None else f"Its information ratio is {ratio:.2f}.",
+            "" if ratio == "-" else f"Its information ratio is {ratio}.",
             f"{best} added most to the return ({added[best]:+.1%}), and {worst} least ({added[worst]:+.1%}).",
             f"Held when delisted, and closed at their last price: {delisted:,}." if delisted else "",
         ]
@@ -262,7 +295,7 @@ def print_checks(checks: "Checks") -> None:
         out.print(found["name"], style="bold")
         zone = f" ({found['zone']})" if found["zone"] else ""
         lines = [
-            f"{found['bars']:,} bars of {found['bar_size']}, {found['first']} to {found['last']}{zone}",
+            f"{counted(found['bars'], 'bar')} of {found['bar_size']}, {found['first']} to {found['last']}{zone}",
             f"Close {found['first_close']:,.6g} at first and {found['last_close']:,.6g} at last",
             found["layout"] and f"Read as: {found['layout']}",
             f"Gaps {found['gaps']:,}, repeats {found['repeats']:,}, opens equal to the close before "

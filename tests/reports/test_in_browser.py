@@ -36,6 +36,19 @@ def test_a_paper_run_that_has_just_begun(show):
     assert "paper trading" in tab.inner_text("header")
 
 
+@pytest.mark.parametrize("bars", [1, 2, 4])
+def test_the_first_reports_of_a_paper_run_claim_nothing_that_needs_more_bars(show, bars):
+    costs = {"cash": 10_000.0, "fee": 0.001, "slippage": 0.0, "interest": 0.0}
+    result = scripted(bars, every=1, freq="D", zone=None, engine="paper", costs=costs)
+    tab = show(result)
+    figures = {label: cells for label, *cells in rows(tab, "Figures, after costs")}
+    assert figures["Return a year"] == figures["Sharpe ratio"] == tab.locator(".tiles b").all_inner_texts()[1:3]
+    assert figures["Return a year"] == ["-", "-"] and "too short for these: Return a year" in tab.inner_text("main")
+    assert figures["Fees"][1] == ("-" if bars == 1 else "9.99") and "1 bars" not in tab.inner_text("main")
+    for chart in tab.locator(".chart").all():
+        assert chart.locator(".xtick").all_text_contents() == result.equity.index.strftime("%Y-%m-%d").tolist()
+
+
 def test_trades_sort_and_lead_to_their_candles(show):
     result = scripted(3000)
     tab, profits = show(result), result.trades["profit"].sort_values()

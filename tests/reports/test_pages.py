@@ -9,6 +9,8 @@ import pytest
 import btdqn
 from btdqn.reports.charts.notebook import plot
 from btdqn.reports.pages import rebuild, save_run, write_report
+from btdqn.studies.diagnostics.findings import spread_notes
+from btdqn.studies.terms.costs import Costs
 from tests.reports.made import FAST, body, embedded, scripted
 
 
@@ -35,6 +37,7 @@ def test_a_full_run_has_every_part_and_a_bare_one_only_what_applies(walked, tmp_
     for title in ("Folds", "Seeds", "Baselines", "Return at other fees", "Spread of episode results"):
         assert f"<h3>{title}</h3>" in body(full)
     assert "<h3>What each input adds on unseen bars</h3>" in body(full) and any(embedded(full)[3]["q_values"])
+    assert "decides anew at each fee" in body(full)
     changed = body(bare).partition("differ from the defaults")[2].partition("</table>")[0]
     assert re.findall(r"<span>(\w+)</span>", changed) == ["fee"]
 
@@ -118,6 +121,62 @@ def test_a_comparison_tells_runs_apart_and_warns_of_unlike_ones(tmp_path, monkey
     assert "Not like for like" in body(rebuild(["a/run", "short"], None))
     with pytest.raises(btdqn.SettingsError, match="each of them once"):
         rebuild(["short", "./short"], None)
+
+
+def compared(folder, **results):
+    for name, result in results.items():
+        save_run(result, folder / name)
+    return rebuild([folder / name for name in results], folder / "all.html")
+
+
+def table_rows(page, title):
+    table = body(page).partition(f"<h3>{title}</h3>")[2].partition("</table>")[0]
+    rows = re.findall(r"<span>(.*?)</span>(.*?)</tr>", table, re.DOTALL)
+    return {label: re.findall(r"<td>(.*?)</td>", cells) for label, cells in rows}
+
+
+def test_a_comparison_warns_first_of_doubtful_runs_and_shows_nothing_of_a_withheld_one(tmp_path):
+    leak = scripted(every=7)
+    leak.summary["verdict"] |= {"outcome": "withheld", "sentence": "Verdict withheld: it knows the future."}
+    page = compared(tmp_path, leak=leak, odd=scripted(notes=["Warning: odd."]), seen=scripted(sample="in-sample"))
+    headlines = re.findall(r'"verdict (\w+)"><strong>(.*?)<', body(page))[:3]
+    assert headlines == [
+        ("bad", "Verdict withheld for leak"),
+        ("bad", "Warning for odd"),
+        ("wary", "No verdict for seen"),
+    ]
+    assert {trace["name"] for trace in embedded(page)[0]["data"]} == {"odd", "seen", "Buy-and-hold"}
+    assert {cells[0] for cells in table_rows(page, "Figures, after costs").values()} == {"Verdict withheld", "withheld"}
+    assert embedded(compared(tmp_path, leak=leak, again=leak)) == []
+
+
+def test_runs_do_not_differ_in_what_one_of_them_does_not_have(tmp_path):
+    own, tuned = scripted(strategy="myRule"), scripted()
+    del own.summary["settings"]
+    tuned.summary["tuning"] = dict.fromkeys(["trials", "pruned", "best", "table", "holdout_start", "deflated_sharpe"])
+    tuned.summary["tuning"]["overfitting_probability"] = None
+    a, b = (
+        scripted(folding={"folds": 2, "gap": 0}),
+        scripted(names="AB", task="rotation", folding={"folds": 3, "gap": 0}),
+    )
+    page = compared(tmp_path, a=a, b=b, own=own, tuned=tuned)
+    assert table_rows(page, "Settings that differ") == {"task": ["single", "rotation", "-", "single"]}
+    assert table_rows(page, "Walk-forward options that differ") == {"folds": ["2", "3", "-", "not stored"]}
+
+
+@pytest.mark.parametrize("bars", [2, 30])
+def test_the_verdict_gives_the_volatility_of_the_table(bars):
+    result = scripted(bars)
+    result.equity, result.positions = result.benchmark, result.positions * 0 + 1
+    volatility, said = result.summary["benchmark"]["volatility"], result.verdict.sentence
+    assert said.endswith(f"against {volatility:,.1%}.") if volatility else "volatility" not in said
+
+
+def test_the_costs_say_where_assets_pay_their_own_spread(tmp_path):
+    settings = btdqn.Settings()
+    notes = spread_notes(settings, Costs(1e4, 0.001, 0.0, 0.0, surcharges=(0.001, 0.0, 0.002)))
+    page = body(write_report(scripted(names="ABC", task="allocation", notes=notes), tmp_path / "a.html"))
+    assert "slippage half the spread for 2 assets" in page and "slippage 0.000%" not in page
 
 
 def test_bad_input_is_explained_and_loses_nothing(tmp_path):

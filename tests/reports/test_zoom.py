@@ -50,7 +50,9 @@ def assert_ringed(rings, result, trade, name, factor=1):
     fills = result.fills[result.fills["time"].between(trade["entry_time"], trade["exit_time"])].query("asset == @name")
     assert rings["x"] == fills["time"].dt.strftime("%Y-%m-%d %H:%M").tolist() and len(fills) == 2
     assert rings["y"] == pytest.approx((factor * fills["price"]).tolist())
-    assert rings["text"] == ["buy" if size > 0 else "sell" for size in fills["size"]]
+    leg = f" {name}" * (result.summary["task"] == "pairs")
+    assert rings["text"] == [("buy" if size > 0 else "sell") + leg for size in fills["size"]]
+    assert [said.split()[1] for said in rings["hovertemplate"]] == [f"{trade['size']:g}"] * 2
 
 
 @pytest.mark.parametrize(
@@ -83,6 +85,41 @@ def test_the_worst_trade_shows_the_stored_positions_and_its_fills(show, task, na
         assert price["y"] == pytest.approx(
             at(closes * (100 / closes.iloc[0] if task == "pairs" else 1), price).tolist()
         )
+
+
+@pytest.mark.parametrize(("task", "names"), [("single", "X"), ("pairs", "AB")])
+@pytest.mark.parametrize("in_two", [False, True])
+def test_a_ring_has_only_its_own_trades_part_of_a_reversal(show, task, names, in_two):
+    result = scripted(100, list(names), task)
+    if in_two:  # one order closes, and the next opens
+        parts = np.where(result.fills["size"].abs() == 80, 2, 1)
+        result.fills = result.fills.assign(size=result.fills["size"] / parts).loc[result.fills.index.repeat(parts)]
+        result.fills = result.fills.reset_index(drop=True)
+    tab = show(result)
+    for number, verbs in enumerate([("buy", "sell"), ("sell", "buy")]):
+        tab.locator("#trade-list tbody button").nth(number).click()
+        rings = traces(tab.locator("#trades .chart"), "fills")
+        said = {own["name"]: [text.partition(" at ")[0] for text in own["hovertemplate"]] for own in rings}
+        assert said[names[0]] == [f"{verb} 40" for verb in verbs]
+        if task == "pairs":
+            assert said["B"] == [f"{verb} 40" for verb in verbs[::-1]]
+            assert said["Spread"] == [f"{verb} spread" for verb in verbs]
+    headings, caption = tab.inner_text("#trade-list thead"), tab.inner_text("#trades .card >> nth=-1")
+    assert ("Entry ratio" in headings) == ("the units are those of A" in caption) == (task == "pairs")
+
+
+def test_a_trade_of_several_fills_is_marked_at_its_first_and_listed_by_its_means(show):
+    result = scripted(50)
+    added = result.fills[:1].assign(time=result.equity.index[25], price=500.0)
+    result.fills = pd.concat([result.fills[:1], added, result.fills[1:].assign(size=-120.0)], ignore_index=True)
+    tab = show(result)
+    marks = {trace["name"]: trace["y"] for trace in traces(tab.locator("#trades .chart"), "marks")}
+    assert marks["Long"] == pytest.approx([result.fills["price"][0]])
+    assert tab.locator("#trade-list th").all_inner_texts()[7:10] == [
+        "Total units",
+        "Mean entry price",
+        "Mean exit price",
+    ]
 
 
 def test_a_dragged_curve_has_every_bar_and_one_that_was_thinned_says_so(show):
@@ -145,6 +182,7 @@ def test_a_universe_of_500_shows_its_holdings_activity_and_orders_and_any_assets
     assert count["y"] == (result.positions != 0).sum(axis=1).tolist()
     orders = tab.locator("#decision table").first.locator("tbody tr")
     assert "167 orders for the next open" in tab.inner_text("#decision") and orders.count() == 15
+    assert "These are the first 15 of 500 assets" in tab.inner_text("#decision")
     assert orders.first.locator("th, td").all_inner_texts()[:2] == ["S498", "buy 499"]
     assert "<b>mood (-0.25)" in orders.first.inner_text() and "All 500 assets that it held" in tab.inner_text("#trades")
 

@@ -216,10 +216,12 @@ def _sharpe_gap(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _returned(both: rates.Returns) -> str:
-    own, other = (f"{returns.std() * both.periods**0.5:,.1%}" for returns in (both.own, both.other))
-    return (
-        f"returned {_gain(both.own):+,.1%} against {_gain(both.other):+,.1%}, at a volatility of {own} against {other}"
-    )
+    """With the figures that `performance` gives."""
+    gains = f"returned {_gain(both.own):+,.1%} against {_gain(both.other):+,.1%}"
+    if len(both.own) < 2:
+        return gains
+    own, other = (f"{returns.std(ddof=1) * both.periods**0.5:,.1%}" for returns in (both.own, both.other))
+    return f"{gains}, at a volatility of {own} against {other}"
 
 
 def _gain(returns: np.ndarray) -> float:

@@ -56,6 +56,7 @@ class Source:
     assets: Sequence[str] = ()
     factor: float = 1.0
     shown: Literal["always", "overview", "picked"] = "always"  # while no asset is picked, or while its own is
+    label: str = ""  # what the rings of `fills` say was bought or sold
 
 
 class Panel(NamedTuple):

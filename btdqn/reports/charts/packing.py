@@ -78,6 +78,7 @@ class Pack:
 
     def _source(self, source: Source) -> Json:
         found: Json = {"kind": source.kind, "factor": source.factor, "shown": source.shown}
+        found["label"] = drawing.text(source.label)
         found["assets"] = [self._numbers[name] for name in source.assets]
         if (values := source.values) is None:
             return found

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from btdqn.analyzers.metrics import bars_of
+from btdqn.analyzers.trades import DUST, holdings_after
 from btdqn.reports.charts import drawing
 from btdqn.reports.charts.curves import from_100
 from btdqn.reports.charts.drawing import INK, NUMBER, PAPER, PERCENT, Json, Panel, Source, line
@@ -68,8 +69,15 @@ def hedge_ratio(summary: Mapping[str, Any]) -> float:
 
 
 def _fills_to_show(result: Result, marked: pd.DataFrame) -> pd.DataFrame:
-    """All, or of too many those that open and close the marked trades."""
-    fills = result.fills
+    """All, or of too many those that open and close the marked trades.
+
+    A reversal is part of two trades, so each fill's signed units are split into those that it `opened` and `closed`.
+    """
+    sizes = result.fills["size"].astype(float)
+    after = sizes.groupby(result.fills["asset"]).transform(lambda own: holdings_after(own.to_numpy()))
+    opened = sizes.clip(after.clip(upper=0), after.clip(lower=0))
+    closed = (sizes - opened).mask(np.isclose(sizes, opened, rtol=DUST, atol=0), 0.0)
+    fills = result.fills.assign(opened=opened, closed=closed)
     if len(fills) > MOST_FILLS:
         keys = ["time"] if TASKS[result.summary["task"]].spread else ["asset", "time"]
         ends = pd.concat([marked.assign(time=marked[end])[keys] for end in ("entry_time", "exit_time")])
@@ -77,11 +85,12 @@ def _fills_to_show(result: Result, marked: pd.DataFrame) -> pd.DataFrame:
     return fills.set_index("time").rename(columns={"price": "y"})
 
 
-def _rings(fills: pd.DataFrame, name: str, **source: Any) -> Json:
+def _rings(fills: pd.DataFrame, name: str, colour: str = INK, **source: Any) -> Json:
     """The page rings those of the chosen trade."""
     trace = {"type": "scatter", "name": drawing.text(name), "showlegend": False, "cliponaxis": False}
-    marker = {"symbol": "circle-open", "size": 20, "color": INK, "line": {"width": 2}}
-    return trace | {"marker": marker, "source": Source("fills", fills[["y", "size"]], **source)}
+    marker = {"symbol": "circle-open", "size": 20, "color": colour, "line": {"width": 2}}
+    trace |= {"marker": marker, "textfont": {"color": colour}}
+    return trace | {"source": Source("fills", fills[["y", "opened", "closed"]], **source)}
 
 
 def _marks(trades: pd.DataFrame, entries: Any, exits: Any, what: str) -> list[Json]:
@@ -116,7 +125,9 @@ def _candles(result: Result, trades: pd.DataFrame, fills: pd.DataFrame) -> list[
         price = {"type": "candlestick", "name": drawing.text(name), "showlegend": False}
         price["source"] = Source("bars", bars[["open", "high", "low", "close"]])
         price["increasing"], price["decreasing"] = (outline | {"fillcolor": own} for own in (PAPER, drawing.BENCHMARK))
-    traces = [price, *_marks(trades, trades["entry_price"], trades["exit_price"], ""), _rings(fills, name)]
+    paid = fills.groupby("time")["y"]  # a trade's own prices are means over all its fills
+    marks = _marks(trades, paid.last().reindex(trades["entry_time"]), paid.first().reindex(trades["exit_time"]), "")
+    traces = [price, *marks, _rings(fills, name, assets=[name])]
     panels = [
         drawing.scaled("Price", traces, 330, [bars["low"], bars["high"]]),
         Panel("Volume", [_amounts(bars["volume"], "Volume")], {"exponentformat": "B", "nticks": 3}, 70),
@@ -134,7 +145,8 @@ def _legs(result: Result, fills: pd.DataFrame) -> Panel:
     for number, name in enumerate(result.bars):
         stroke = STEPS | {"color": drawing.colour(number)}
         traces.append(drawing.one_of_several(Source("price", **_rebased(result, name)), name, number, line=stroke))
-        traces.append(_rings(fills[fills["asset"] == name], name, **_rebased(result, name)))
+        own = fills[fills["asset"] == name]
+        traces.append(_rings(own, name, drawing.colour(number), label=name, **_rebased(result, name)))
     return drawing.scaled("Price, start = 100", traces, 230, [from_100(own) for _, own in result.closes.items()])
 
 
@@ -155,15 +167,16 @@ def _prices(result: Result, named: Sequence[str], fills: pd.DataFrame) -> Panel:
 def _spread(result: Result, trades: pd.DataFrame, fills: pd.DataFrame) -> Panel:
     (first, second), ratio = result.bars, hedge_ratio(result.summary)
     by_time = fills.groupby(["time", "asset"])
-    paid, sizes = (
-        part.unstack().reindex(columns=[first, second]) for part in (by_time["y"].mean(), by_time["size"].sum())
-    )
+    parts = by_time["y"].mean(), by_time["opened"].sum(), by_time["closed"].sum()
+    paid, opened, closed = (part.unstack().reindex(columns=[first, second]) for part in parts)
     closes, paid = np.log(result.closes), np.log(paid.astype(float))
     paid = paid.fillna(closes.reindex(paid.index))  # a leg may fill late, or never
     spread, filled = (prices[first] - ratio * prices[second] for prices in (closes, paid))
     own = trades[trades["asset"] != second]  # a run stored by 0.1 lists each leg
     marks = _marks(own, filled.reindex(own["entry_time"]), filled.reindex(own["exit_time"]), " spread")
-    rings = _rings(pd.DataFrame({"y": filled, "size": sizes[first].fillna(-sizes[second])}), "Spread")
+    # Only their signs are shown: the legs' rings have the units.
+    ways = {"opened": opened[first].fillna(-opened[second]), "closed": closed[first].fillna(-closed[second])}
+    rings = _rings(pd.DataFrame({"y": filled} | ways), "Spread", label="spread")
     return Panel("Spread of log prices", [line(spread, "Spread", STEPS | {"width": 1}), *marks, rings], NUMBER, 230)
 
 

@@ -63,6 +63,8 @@ def _shaded(values: Sequence[float], form: str) -> list[Shaded]:
 
 
 def _first_and_all(title: str, what: str, headings: list[str], rows: list[list[Cell]], caption: str) -> Iterator[Table]:
+    more = len(rows) > MOST_ROWS
+    caption += f" These are the first {MOST_ROWS} of {len(rows):,} {what}; unfold the next table for all." * more
     yield Table(title, headings, rows[:MOST_ROWS], caption)
-    if len(rows) > MOST_ROWS:
+    if more:
         yield Table(f"All {len(rows):,} {what}", headings, rows, folded=True)

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from btdqn.reports.blocks import Cell, Shaded, Table
-from btdqn.reports.terminal import FIGURES, idle, others, shown, trader
+from btdqn.reports.terminal import FIGURES, idle, information_ratio, others, premature, shown, shown_in, trader
 from btdqn.studies.result import Result
 
 Summary = Mapping[str, Any]
@@ -24,16 +24,17 @@ def gain(value: float | None) -> str:
 
 
 def figures(summary: Summary) -> Table:
-    rows = [
-        [label, shown(summary["agent"], key), shown(summary["benchmark"], key)] for key, (label, _) in FIGURES.items()
-    ]
+    both = summary["agent"], summary["benchmark"]
+    rows = [[label, *(shown_in(summary, own, key) for own in both)] for key, (label, _) in FIGURES.items()]
     if "information_ratio" in summary:
-        rows.append(["Information ratio", written(summary["information_ratio"], ".2f"), "-"])
-    return Table("Figures, after costs", ["", trader(summary), "Buy-and-hold"], rows, size="half")
+        rows.append(["Information ratio", information_ratio(summary), "-"])
+    early = ", ".join(FIGURES[key][0] for key in premature(summary) if key in FIGURES)
+    caption = f"The run is too short for these: {early}." * bool(early)
+    return Table("Figures, after costs", ["", trader(summary), "Buy-and-hold"], rows, caption, "half")
 
 
-def rivals(title: str, named: Sequence[tuple[str, Summary]], caption: str) -> Table:
-    rows = [[name, *(shown(own, key) for key in BRIEF)] for name, own in named]
+def rivals(summary: Summary, title: str, named: Sequence[tuple[str, Summary]], caption: str) -> Table:
+    rows = [[name, *(shown_in(summary, own, key) for key in BRIEF)] for name, own in named]
     return Table(title, ["", *(FIGURES[key][0] for key in BRIEF)], rows, caption)
 
 

@@ -31,13 +31,22 @@ def trade_list(result: Result) -> TradeList:
     trades, kept, index = result.trades, listed_trades(result), result.equity.index
     table = kept.join(windows(kept, index))
     columns = {name: _values(own) for name, own in table.items()}
-    caption = "Choose a heading to sort, or an entry time to see that trade on the chart."
+    headings = {"size": "Total units", "entry_price": "Mean entry price", "exit_price": "Mean exit price"}
+    caption = (
+        "Entry and exit are a trade's first and last fill. Its units are all that it opened on the way, and its "
+        "prices the means of its fills, by size; an open trade ends at the last close."
+    )
+    if not trades["asset"].isin(list(result.bars)).all():  # they are of a spread
+        first, second = result.bars
+        headings = {"size": "First leg's units", "entry_price": "Entry ratio", "exit_price": "Exit ratio"}
+        caption += f" The side and the units are those of {first}, and a ratio is its price over that of {second}."
+    caption += " Choose a heading to sort, or an entry time to see that trade's fills on the chart."
     if not trades["interest"].any():
         del columns["interest"]
     if len(kept) < len(trades):
         caption += f" These are the best, the worst and the latest of {len(trades):,}; trades.csv has them all."
     title = "Every trade" if len(kept) == len(trades) else f"{len(kept):,} trades"
-    return TradeList(title, columns, caption, str(index.tz or ""))
+    return TradeList(title, columns, headings, caption, str(index.tz or ""))
 
 
 def _values(column: pd.Series) -> list:

@@ -1,6 +1,7 @@
 // A chart keeps what it is zoomed to, and draws itself anew when that, its width or the theme changes.
 const MOST_POINTS = 4000, MOST_LINES = 6;  // a high and a low for each pixel of a wide screen; more lines share theirs
 const FEW_BARS = 100;  // which are wide, and need the margins that plotly leaves
+const MOST_TICKED = 20, TICK_WIDTH = 200;  // between so few bars, plotly would tick at times that no bar has
 const TIME_FORMATS = { 10: "%Y-%m-%d", 16: "%Y-%m-%d %H:%M", 19: "%Y-%m-%d %H:%M:%S" };  // by their length
 const CONFIG = {
   displaylogo: false, showTips: false, doubleClick: "autosize",
@@ -72,6 +73,11 @@ class Chart {
       return points ? [{ ...structuredClone(trace), ...points, meta: source.kind }] : [];
     });
     if (range || end >= FEW_BARS) layout.xaxis.range = (range ?? [CLOCK[0], CLOCK[end]]).map(time => timeText(time));
+    const bars = view.last - view.first + 1;
+    if (bars <= MOST_TICKED) {
+      const ticks = counting(view.first, view.last + 1, Math.ceil(bars * TICK_WIDTH / view.width)).map(rowText);
+      Object.assign(layout.xaxis, { tickvals: ticks, ticktext: ticks });
+    }
     layout.xaxis.hoverformat = TIME_FORMATS[PACK.timeLength];
     if (trade) {
       const span = { x0: rowText(trade.entry_row), x1: rowText(trade.exit_row), yref: "paper", y0: 0, y1: 1 };

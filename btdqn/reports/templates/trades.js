@@ -2,7 +2,7 @@ const ROWS = 15;
 const formatted = options => new Intl.NumberFormat("en", options).format;
 const price = formatted({ minimumSignificantDigits: 6, maximumSignificantDigits: 6 });
 const cents = { minimumFractionDigits: 2, maximumFractionDigits: 2 };
-const COLUMNS = {
+const COLUMNS = {  // a heading that depends on the task comes with the table
   entry_time: ["Entry", String],
   side: ["Side", side => side === "long" ? "\u25b2 long" : "\u25bc short"],
   return: ["Return", formatted({ ...cents, signDisplay: "exceptZero", style: "percent" })],
@@ -10,9 +10,9 @@ const COLUMNS = {
   asset: ["Asset", String],
   exit_time: ["Exit", String],
   bars: ["Bars", formatted()],
-  size: ["Units", price],
-  entry_price: ["Entry price", price],
-  exit_price: ["Exit price", price],
+  size: [null, price],
+  entry_price: [null, price],
+  exit_price: [null, price],
   fees: ["Fees", formatted(cents)],
   interest: ["Interest", formatted(cents)],
 };
@@ -76,7 +76,8 @@ function listTrades(table) {
     show(0);
   }
 
-  for (const [key, [label]] of columns) {
+  for (const [key, [usual]] of columns) {
+    const label = usual ?? JSON.parse(table.dataset.headings)[key];
     const heading = table.tHead.rows[0].appendChild(document.createElement("th"));
     const zone = key.endsWith("_time") && table.dataset.zone;
     heading.append(button(zone ? `${label} (${zone})` : label, () => sort(key, heading)));

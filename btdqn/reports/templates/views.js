@@ -112,16 +112,20 @@ const VIEWS = {
 
   fills(source, view) {
     if (!view.trade) return null;
-    const { rows, y, size } = columns(source.columns), { entry_row, exit_row } = view.trade;
-    const kept = counting(...inView(rows, view, Math.max(entry_row, view.first), Math.min(exit_row, view.last)));
-    const verb = at => size[at] > 0 ? "buy" : "sell", few = kept.length <= MOST_LABELS;
+    const { rows, y, opened, closed } = columns(source.columns), { entry_row, exit_row, open } = view.trade;
+    // What is closed on its first bar belongs to the trade before, and what is opened on its last to the next.
+    const brief = entry_row === exit_row && !open;
+    const size = at => (rows[at] < exit_row || open || brief ? opened[at] : 0) + (rows[at] > entry_row || brief ? closed[at] : 0);
+    const kept = counting(...inView(rows, view, Math.max(entry_row, view.first), Math.min(exit_row, view.last))).filter(size);
+    const verb = at => size(at) > 0 ? "buy" : "sell", few = kept.length <= MOST_LABELS;
+    const what = at => source.assets.length ? amount(Math.abs(size(at))) : source.label;
     return {
       x: kept.map(at => rowText(rows[at])),
       y: kept.map(at => rounded(y[at] * source.factor)),
       mode: few ? "markers+text" : "markers",
-      text: kept.map(verb),
-      textposition: kept.map(at => size[at] > 0 ? "bottom center" : "top center"),
-      hovertemplate: kept.map(at => `${verb(at)} ${amount(Math.abs(size[at]))} at ${amount(y[at])}`),
+      text: kept.map(at => `${verb(at)} ${source.label}`.trim()),
+      textposition: kept.map(at => size(at) > 0 ? "bottom center" : "top center"),
+      hovertemplate: kept.map(at => `${verb(at)} ${what(at)} at ${amount(y[at])}`),
     };
   },
 
