@@ -18,6 +18,7 @@ from btdqn.reports.terminal import (
     costs,
     information_ratio,
     is_withheld,
+    premature,
     settings_of,
     trader,
     warnings_of,
@@ -59,6 +60,8 @@ def contents(results: Mapping[str, Result]) -> dict[str, Any]:
     figures = [["Verdict", *map(verdict_in_brief, runs)]]
     labels = [key for key in columns[0] if key != "Information ratio" or any("information_ratio" in r for r in runs)]
     figures += [[label, *(own[label] for own in columns)] for label in labels]
+    short = ", ".join(name for name, run in summaries.items() if premature(run))
+    caption = f"Too short for some of the figures: {short}." * bool(short)
     about = [
         ["Assets", *(listed(run["assets"]) for run in runs)],
         ["Period", *(f"{run['start'][:10]} to {run['end'][:10]}" for run in runs)],
@@ -84,7 +87,7 @@ def contents(results: Mapping[str, Result]) -> dict[str, Any]:
         "sections": {
             "Performance": [
                 *charts,
-                Table("Figures, after costs", headings, figures, words=True),
+                Table("Figures, after costs", headings, figures, caption, words=True),
                 Remarks("Verdicts", [f"{name}: {verdict_in_full(run)}" for name, run in summaries.items()]),
             ],
             "Differences": setup,

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 WARNING = "Warning: "  # how a note begins that is shown first
 MOST_IN_LINE = 5  # inputs or orders that a sentence names
-FEWEST_DAYS = 90  # whose return is compounded to a year's
+FEWEST_DAYS = 90  # from which a year's return and turnover are worked out
 # A universe's spreads are paid with the fees, and a summary has them only in this note.
 _SPREADS = re.compile(r"The bars of ([\d,]+ assets?) show a spread")
 
@@ -50,7 +50,7 @@ def premature(summary: Mapping[str, Any]) -> list[str]:
     """The figures that would mean nothing in so short a run."""
     start, end = (datetime.fromisoformat(summary[key][:10]) for key in ("start", "end"))
     too_short = {
-        ("cagr", "calmar"): (end - start).days < FEWEST_DAYS,
+        ("cagr", "calmar", "turnover"): (end - start).days < FEWEST_DAYS,
         ("sharpe", "sortino", "information_ratio"): summary["bars"] <= FEWEST_BARS,
         ("fees",): summary["bars"] < 2,  # the first orders fill on the second bar
     }

@@ -89,8 +89,7 @@ def _rings(fills: pd.DataFrame, name: str, colour: str = INK, **source: Any) -> 
     """The page rings those of the chosen trade."""
     trace = {"type": "scatter", "name": drawing.text(name), "showlegend": False, "cliponaxis": False}
     marker = {"symbol": "circle-open", "size": 20, "color": colour, "line": {"width": 2}}
-    trace |= {"marker": marker, "textfont": {"color": colour}}
-    return trace | {"source": Source("fills", fills[["y", "opened", "closed"]], **source)}
+    return trace | {"marker": marker, "source": Source("fills", fills[["y", "opened", "closed"]], **source)}
 
 
 def _marks(trades: pd.DataFrame, entries: Any, exits: Any, what: str) -> list[Json]:

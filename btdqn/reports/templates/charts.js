@@ -1,7 +1,7 @@
 // A chart keeps what it is zoomed to, and draws itself anew when that, its width or the theme changes.
 const MOST_POINTS = 4000, MOST_LINES = 6;  // a high and a low for each pixel of a wide screen; more lines share theirs
 const FEW_BARS = 100;  // which are wide, and need the margins that plotly leaves
-const MOST_TICKED = 20, TICK_WIDTH = 200;  // between so few bars, plotly would tick at times that no bar has
+const MOST_TICKED = 20, TICK_WIDTH = 160;  // between so few bars, plotly would tick at times that no bar has
 const TIME_FORMATS = { 10: "%Y-%m-%d", 16: "%Y-%m-%d %H:%M", 19: "%Y-%m-%d %H:%M:%S" };  // by their length
 const CONFIG = {
   displaylogo: false, showTips: false, doubleClick: "autosize",

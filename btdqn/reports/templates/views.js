@@ -64,6 +64,11 @@ function sampled(places, wanted) {
   return values;
 }
 
+function growth(asset, row) {
+  const [first, then] = sampled(PACK.assets[asset].close, [0, row]);
+  return then / first;
+}
+
 // The bars at which holdings are drawn, and each asset's share of the equity at those.
 function holdings(view) {
   if (view.holdings) return view.holdings;
@@ -118,13 +123,16 @@ const VIEWS = {
     const size = at => (rows[at] < exit_row || open || brief ? opened[at] : 0) + (rows[at] > entry_row || brief ? closed[at] : 0);
     const kept = counting(...inView(rows, view, Math.max(entry_row, view.first), Math.min(exit_row, view.last))).filter(size);
     const verb = at => size(at) > 0 ? "buy" : "sell", few = kept.length <= MOST_LABELS;
+    // A leg's label lies on the side away from the other leg, whose ring it could be taken for.
+    const [leg] = source.label ? source.assets : [];
+    const above = at => leg === undefined ? size(at) < 0 : growth(leg, rows[at]) > growth(1 - leg, rows[at]);
     const what = at => source.assets.length ? amount(Math.abs(size(at))) : source.label;
     return {
       x: kept.map(at => rowText(rows[at])),
       y: kept.map(at => rounded(y[at] * source.factor)),
       mode: few ? "markers+text" : "markers",
       text: kept.map(at => `${verb(at)} ${source.label}`.trim()),
-      textposition: kept.map(at => size(at) > 0 ? "bottom center" : "top center"),
+      textposition: kept.map(at => above(at) ? "top center" : "bottom center"),
       hovertemplate: kept.map(at => `${verb(at)} ${what(at)} at ${amount(y[at])}`),
     };
   },
