@@ -110,6 +110,18 @@ def run_files(folder: Path) -> list[Path]:
     return [folder / name for name in names if stored and _is_of_run(folder / name, stored)]
 
 
+def resumable_kind(folder: Path) -> Kind | None:
+    """The command that would go on from what the folder holds, with or without a saved run."""
+    return next((kind for kind, name in _STATES.items() if _is_state(folder / name)), None)
+
+
+def state_files(folder: Path) -> list[Path]:
+    """What that command would go on from. The file that marks the folder comes last."""
+    agents = sorted(folder.glob(f"{AGENTS}/[0-9]*.safetensors"))
+    files = {"tune": [folder / DATABASE, folder / POINTER], "paper": [*agents, folder / AGENT, folder / JOURNAL]}
+    return [file for file in files.get(resumable_kind(folder) or "", ()) if file.is_file()]
+
+
 def _is_of_run(path: Path, stored: Mapping[str, Any] | None) -> bool:
     if path.is_symlink() or not path.is_file():
         return False

@@ -160,14 +160,11 @@ def backtest(
 
 @click.command()
 @flags.with_data
-@click.option("--trials", default=50, show_default=True, help="Trials that the study should have in all.")
 @flags.with_folder(required=True, help="The study's folder. A study that is there is resumed.")
 @click.option("--space", metavar="FILE.toml", help="The settings to search, in place of the default ones.")
-@click.option("--choose-columns", is_flag=True, help="Also try each of your own columns in and out.")
-@click.option("--holdout", default=0.2, show_default=True, help="Share of the bars kept out for the winner.")
 @click.option("--storage", metavar="URL", help="An Optuna storage, in place of SQLite in the folder.")
 @flags.with_settings
-@flags.with_folds
+@flags.with_tuning
 @flags.with_workers
 @flags.with_cluster
 @own_flags.with_own_columns
@@ -177,13 +174,14 @@ def tune(
     data: Sequence[str],
     out: Path,
     chosen: dict[str, Any],
-    folding: dict[str, Any],
+    options: dict[str, Any],
     workers: int | None,
     cluster: str | None,
     own: dict[str, Any],
     reading: dict[str, Any],
     as_json: bool,
-    **options: Any,
+    space: str | None,
+    storage: str | None,
 ) -> None:
     """Search settings on the early bars, and judge the winner once on the last."""
     outputs.check_folder(out, "tune", data)
@@ -191,5 +189,7 @@ def tune(
 
     market = read(data, reading, settings.Settings().updated(**chosen).data_columns, own)
     with workers_on(workers, cluster) as pool, progress_bars() as progress:
-        result = tuning.tune(market, out, workers=pool, progress=progress, **options, **folding, **chosen)
+        result = tuning.tune(
+            market, out, workers=pool, progress=progress, space=space, storage=storage, **options, **chosen
+        )
     deliver(result, out, as_json)

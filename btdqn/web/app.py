@@ -20,12 +20,12 @@ from btdqn.feeds.options import Option
 from btdqn.outputs import SUMMARY
 from btdqn.reports.pages import MOST_RUNS, page_of
 from btdqn.web import removal, uploads
-from btdqn.web.controls import CONTROLS, JOB_OPTIONS, READING_OPTIONS, SETTINGS, as_typed
+from btdqn.web.controls import JOB_OPTIONS, READING_OPTIONS, SETTINGS, as_typed
 from btdqn.web.guard import guard, refusal
 from btdqn.web.job_specs import JobSpec
 from btdqn.web.jobs import Busy, Jobs
-from btdqn.web.wording import named, worded
-from btdqn.web.workspace import Missing, Workspace
+from btdqn.web.wording import wanted, worded
+from btdqn.web.workspace import PRICE_FILES, Missing, Workspace
 
 MOST_UPLOAD_BYTES = 256 * 2**20
 DEFAULTS = {name: value for name, value in vars(settings.Settings()).items() if value is not None}
@@ -87,6 +87,7 @@ def make_app(folder: str | os.PathLike[str], most_upload_bytes: int = MOST_UPLOA
                 for preset, values in presets.items()
             },
             "most_compared": MOST_RUNS,
+            "price_files": PRICE_FILES,
         }
 
     @app.get("/api/presets")
@@ -100,7 +101,7 @@ def make_app(folder: str | os.PathLike[str], most_upload_bytes: int = MOST_UPLOA
 
     @app.post("/api/jobs", status_code=202)
     def start_job(spec: JobSpec) -> dict[str, Any]:
-        """Start a check, a training, a backtest, a walk-forward run or a decision."""
+        """Start a check, a training, a backtest, a walk-forward run, a study or a decision."""
         return jobs.start(spec)
 
     @app.get("/api/jobs")
@@ -141,15 +142,21 @@ def _control(name: str, option: Option) -> dict[str, Any]:
     return {"name": name, "kind": kind, "choices": choices, "meaning": worded(option.meaning), **about}
 
 
+def _fault(fault: dict[str, Any]) -> tuple[str, str]:
+    """For a program, and for the page, where only a number can be of the wrong kind."""
+    place = [*map(str, fault["loc"][1:])]  # for a job's option: its kind, then its name
+    said = f"{'.'.join(place) or 'The body'}: {fault['msg']}."
+    option = JOB_OPTIONS.get(place[0], {}).get(place[-1]) if place else None
+    return said, wanted(option, fault["input"]) if option and option.kind in (int, float) else said
+
+
 def _explain(space: Workspace, request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return refusal(request, error.status_code, error.detail)
     if isinstance(error, RequestValidationError):
-        faults = [([*map(str, one["loc"][1:])], one["msg"]) for one in error.errors()]
-        said = [f"{'.'.join(place) or 'The body'}: {fault}." for place, fault in faults]
-        labelled = [f"{named(name)}: {fault}." for place, fault in faults for name in place if name in CONTROLS]
-        return refusal(request, 400, " ".join(said), " ".join(labelled))
+        said, shown = zip(*map(_fault, error.errors()), strict=True)
+        return refusal(request, 400, " ".join(said), " ".join(shown))
     statuses: dict[type, int] = {Missing: 404, uploads.TooLarge: 413, Busy: 429}
     status = 500 if isinstance(error, OSError) else statuses.get(type(error), 400)
-    shown = worded(error) if isinstance(error, SettingsError | DataError) else str(error)  # the others name only files
-    return refusal(request, status, space.relative(str(error)), space.relative(shown))
+    words = worded(error) if isinstance(error, SettingsError | DataError) else str(error)  # the others name only files
+    return refusal(request, status, space.relative(str(error)), space.relative(words))

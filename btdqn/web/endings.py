@@ -10,7 +10,7 @@ from btdqn.escapes import as_csv
 from btdqn.feeds.clock import time_name
 from btdqn.feeds.quality import check_market
 from btdqn.reports.report import verdict_in_full, verdicts
-from btdqn.reports.terminal import WARNING
+from btdqn.reports.terminal import WARNING, counted
 from btdqn.web.wording import worded
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def checked(market: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
     assets, lines, previews = check_market(market), [], []
     for one in assets:
         size = f" of {one['bar_size']}" if one["bar_size"] else ""
-        own = [f"{one['name']}: {one['bars']:,} bars{size}, {one['first']} to {one['last']}."]
+        own = [f"{one['name']}: {counted(one['bars'], 'bar')}{size}, {one['first']} to {one['last']}."]
         own += one["notes"] + one["warnings"]
         lines += own
         previews.append(_preview(market[one["name"]]) | {"lines": [worded(line, [one["name"]]) for line in own]})

@@ -44,8 +44,8 @@ def fields_of(title: str, options: Mapping[str, Option]) -> Any:
 
 
 Reading = fields_of("Reading", READING_OPTIONS)
-TrainOptions, RunOptions, BacktestOptions, DecideOptions = (
-    fields_of(kind, JOB_OPTIONS[kind]) for kind in ("train", "run", "backtest", "decide")
+TrainOptions, RunOptions, TuneOptions, BacktestOptions, DecideOptions = (
+    fields_of(kind, JOB_OPTIONS[kind]) for kind in ("train", "run", "tune", "backtest", "decide")
 )
 
 
@@ -58,6 +58,8 @@ class BaseSpec(Strict):
     def check(self, space: Workspace) -> None:
         """Refuse at once what is plainly wrong."""
         self.inputs(space)
+        for together in (self.data, getattr(self, "train_on", None) or ()):
+            space.check_distinct(together)
         Options.of(**self.given(READING))
         self.destination(space)
 
@@ -144,6 +146,12 @@ class LearningSpec(BaseSpec):
             raise SettingsError(f"There is no setting {name!r}.{suggestion(name, known)}")
         return Settings().updated(self.preset, **self.settings)
 
+    def setting_words(self) -> list[str]:
+        """The preset and the settings, as a command line gives them."""
+        chosen = self.chosen()
+        words = [word for name in self.settings for word in ("--set", f"{name}={getattr(chosen, name)}")]
+        return [*words, *(["--preset", self.preset] if self.preset else [])]
+
 
 class TrainSpec(TrainOptions, LearningSpec):  # type: ignore[misc, valid-type]
     kind: Literal["train"]
@@ -168,11 +176,19 @@ class RunSpec(RunOptions, LearningSpec):  # type: ignore[misc, valid-type]
     kind: Literal["run"]
 
     def do(self, space: Workspace, out: Path, progress: Stages) -> dict[str, Any]:
-        market, options = self.read(space, chosen := self.chosen(), progress)
+        market, options = self.read(space, self.chosen(), progress)
         # One process, so that ending it ends the job.
         result = btdqn.run(market, preset=self.preset, workers=1, progress=progress, **options, **self.settings)
-        words = [word for name in self.settings for word in ("--set", f"{name}={getattr(chosen, name)}")]
-        return self.deliver(result, out, [*words, *(["--preset", self.preset] if self.preset else [])])
+        return self.deliver(result, out, self.setting_words())
+
+
+class TuneSpec(TuneOptions, LearningSpec):  # type: ignore[misc, valid-type]
+    kind: Literal["tune"]
+
+    def do(self, space: Workspace, out: Path, progress: Stages) -> dict[str, Any]:
+        market, options = self.read(space, self.chosen(), progress)
+        result = btdqn.tune(market, out, preset=self.preset, workers=1, progress=progress, **options, **self.settings)
+        return self.deliver(result, out, self.setting_words())
 
 
 class AgentSpec(BaseSpec):
@@ -226,7 +242,13 @@ class DecideSpec(DecideOptions, AgentSpec):  # type: ignore[misc, valid-type]
             except (LookupError, UnicodeError) as error:
                 raise SettingsError(f"The holdings do not go with --encoding (encoding=): {error}.") from None
         data = [*map(space.source, self.data)]
-        return endings.decided(btdqn.decide(self.load(space), data, holdings=holdings, **options))
+        try:
+            return endings.decided(btdqn.decide(self.load(space), data, holdings=holdings, **options))
+        except DataError as error:
+            cause, stale, other_way = str(error).partition(" Update it;")
+            if not (stale and "end" in options):
+                raise
+            raise DataError(f"{cause} Clear --end (end=), which leaves out later bars;{other_way}") from None
 
 
-JobSpec = Annotated[CheckSpec | TrainSpec | RunSpec | BacktestSpec | DecideSpec, Field(discriminator="kind")]
+JobSpec = Annotated[CheckSpec | TrainSpec | RunSpec | TuneSpec | BacktestSpec | DecideSpec, Field(discriminator="kind")]

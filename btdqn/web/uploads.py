@@ -9,7 +9,16 @@ from pathlib import Path, PurePosixPath
 
 from btdqn.errors import StorageError
 from btdqn.storage import replacing
-from btdqn.web.workspace import FORBIDDEN, LONGEST_NAME, PRICE_FILES, Missing, Workspace, of_kind, shortened
+from btdqn.web.workspace import (
+    FORBIDDEN,
+    LONGEST_NAME,
+    PRICE_FILES,
+    Missing,
+    Workspace,
+    of_kind,
+    shortened,
+    stem_and_ending,
+)
 
 UPLOADS = "data"
 
@@ -21,10 +30,7 @@ class TooLarge(StorageError):
 
 def cleaned(name: str) -> str:
     """The nearest name that the app's folder can hold, and that the reader does not skip in a folder."""
-    name = re.sub(f"[{FORBIDDEN}]", "_", name).strip()
-    stem, ending = name, ""
-    while (suffix := stem[stem.rfind(".") :]).lower() in PRICE_FILES and ending.count(".") < 2:  # as in .csv.gz
-        stem, ending = stem.removesuffix(suffix), suffix + ending
+    stem, ending = stem_and_ending(re.sub(f"[{FORBIDDEN}]", "_", name).strip())
     return (shortened(stem.lstrip(".~ "), LONGEST_NAME - len(ending)) or "prices") + ending
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import count, islice
@@ -13,8 +13,9 @@ from typing import Any
 from btdqn.errors import StorageError
 from btdqn.feeds.files.formats import SUFFIXES as PRICE_FILES
 from btdqn.feeds.files.formats import price_files
-from btdqn.outputs import SUMMARY, TABLES
-from btdqn.reports.report import verdict_in_brief, verdicts
+from btdqn.outputs import JOURNAL, POINTER, SUMMARY, TABLES, resumable_kind, state_files
+from btdqn.reports.report import agent_figure, benchmark_figure, verdict_in_brief, verdicts
+from btdqn.reports.terminal import is_withheld
 from btdqn.storage import expanded
 
 AGENT_FILES = (".safetensors",)
@@ -22,6 +23,11 @@ DEEPEST, MOST_FOLDERS = 3, 2000  # that a listing looks through
 LONGEST_NAME = 200  # bytes
 FORBIDDEN = r"\x00-\x1f\ud800-\udfff\\/:"  # not allowed, or meaning a drive or a folder on Windows
 _PART = re.compile(f"[^.{FORBIDDEN}][^{FORBIDDEN}]*")  # a leading dot hides a file or climbs out
+# What the list of runs says of a folder that a command can go on from, while it has no saved run.
+RESUMABLE = {
+    "tune": "A study's trials, without a report. btdqn tune goes on from them; Remove deletes them.",
+    "paper": "A paper run's journal and agents, without a report. btdqn paper goes on from them; Remove deletes them.",
+}
 
 
 class Missing(StorageError):
@@ -66,6 +72,17 @@ class Workspace:
             self.path(self.name(file))
         return path
 
+    def check_distinct(self, names: Sequence[str]) -> None:
+        """Files of one name are versions of one asset, which the reader would take for two."""
+        seen: dict[str, str] = {}
+        for file in (file for name in names for file in price_files(self.source(name))):
+            if (asset := stem_and_ending(file.name)[0]) in seen:
+                raise StorageError(
+                    f"{seen[asset]} and {self.name(file)} are both {asset}, which would be traded twice. Untick or "
+                    "remove one of them. If they are different assets, give one file another name."
+                )
+            seen[asset] = self.name(file)
+
     def files_in(self, folder: Path) -> list[Path]:
         """The price files that a listing shows in that folder."""
         return [self.root / one["name"] for one in self.listing()["data"] if (self.root / one["name"]).parent == folder]
@@ -92,8 +109,11 @@ class Workspace:
             about = {"name": self.name(path), "bytes": state.st_size, "modified": state.st_mtime}
             if path.suffix.lower() in AGENT_FILES:
                 found["agents"].append(about)
-            elif not in_run:
+            elif not in_run and not _is_state_file(path):
                 found["data"].append(about)
+            elif not in_run and path.parent != self.root:
+                said = RESUMABLE.get(resumable_kind(path.parent) or "")
+                found["runs"].append({"name": self.name(path.parent), "modified": about["modified"], "resumable": said})
             elif path.name == SUMMARY and path.parent != self.root and (brief := _brief(path, state.st_mtime_ns)):
                 found["runs"].append({"name": self.name(path.parent), "modified": about["modified"]} | brief)
         newest = {kind: sorted(found[kind], key=lambda one: -one["modified"]) for kind in ("agents", "runs")}
@@ -115,9 +135,21 @@ def is_run(folder: Path) -> bool:
     return all(os.path.lexists(folder / name) for name in (SUMMARY, f"{TABLES[0]}.parquet"))
 
 
+def _is_state_file(path: Path) -> bool:
+    return path.name in (JOURNAL, POINTER) and path in state_files(path.parent)
+
+
 def of_kind(path: PurePath, kinds: tuple[str, ...]) -> None:
     if path.suffix.lower() not in kinds:
         raise StorageError(f"{path.name} is not of the right kind. Its name must end in {', '.join(kinds)}.")
+
+
+def stem_and_ending(name: str) -> tuple[str, str]:
+    """Of a price file's name, which may have two endings, as in .csv.gz."""
+    stem, ending = name, ""
+    while (suffix := stem[stem.rfind(".") :]).lower() in PRICE_FILES and ending.count(".") < 2:
+        stem, ending = stem.removesuffix(suffix), suffix + ending
+    return stem, ending
 
 
 def shortened(stem: str, room: int = LONGEST_NAME - 20) -> str:
@@ -134,6 +166,7 @@ def _brief(path: Path, modified: int) -> dict[str, Any] | None:
     """What the list of runs shows; None if btdqn did not write this summary."""
     try:
         summary = json.loads(path.read_bytes())
+        returns = [figure(summary, "total_return") for figure in (agent_figure, benchmark_figure)]
         return {key: summary[key] for key in ("assets", "task", "sample", "made_up", "start", "end")} | {
             "verdict": verdict_in_brief(summary),
             "outcome": summary["verdict"] and summary["verdict"]["outcome"],
@@ -141,6 +174,9 @@ def _brief(path: Path, modified: int) -> dict[str, Any] | None:
             "fee": summary["costs"]["fee"],
             "total_return": summary["agent"]["total_return"],
             "benchmark_return": summary["benchmark"]["total_return"],
+            "benchmark_asset": summary.get("benchmark_asset"),
+            # The flaw that withholds a verdict may have made the returns too.
+            "shown": ["withheld"] * 2 if is_withheld(summary) else returns,
         }
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None

@@ -14,6 +14,7 @@ import btdqn
 from btdqn import web
 from btdqn.cli import main
 from btdqn.reports.pages import save_run
+from btdqn.storage import claimed
 from btdqn.web.app import make_app
 from tests.reports.made import FAST, scripted
 
@@ -68,6 +69,56 @@ def test_a_backtest_that_does_not_mention_seen_bars_trades_them_and_a_run_can_tr
     jobs = [api.post("/api/jobs", json=spec | {"data": ["data/X.csv"]}).json() for spec in specs]
     tested, ran = (btdqn.load_run(folder / until(api, job)["output"]) for job in jobs)
     assert (tested.summary["sample"], ran.agent.assets) == ("in-sample", ("Y",))
+
+
+def test_a_study_gives_what_its_command_gives_and_can_be_cancelled(api, folder, monkeypatch):
+    spec = {"kind": "tune", "data": ["data/X.csv"], "folds": 1, "trials": 2, "holdout": 0.3, "settings": FAST}
+    endless = api.post("/api/jobs", json=spec | {"trials": 1000}).json()
+    assert until(api, endless, lambda job: job["stage"] == "Trials")["total"] == 1000
+    assert api.delete(f"/api/jobs/{endless['id']}").json()["state"] == "cancelled"
+    assert contents(folder) == ["data", "data/X.csv"]
+
+    job = until(api, api.post("/api/jobs", json=spec).json())
+    assert (job["state"], job["output"]) == ("done", "runs/X"), job
+    assert [one["name"] for one in api.get("/api/files").json()["agents"]] == ["runs/X/agent.safetensors"]
+    assert 'id="tuning"' in api.get("/report?run=runs/X").text
+    summary = api.get("/api/summary?run=runs/X").json()
+    monkeypatch.chdir(folder)
+    for out in ("runs/again", "runs/X"):  # anew, and resumed where the app has put it
+        words = [*shlex.split(summary["command"])[1:-1], out, "--json", "--workers=1"]
+        again = json.loads(CliRunner().invoke(main, words).stdout)
+        assert (again["tuning"], again["agent"], again["bars"]) == (summary["tuning"], summary["agent"], 270)
+
+
+def test_two_versions_of_a_file_are_not_traded_as_two_assets(api):
+    newer = api.put("/api/data/X.csv", content=b"other").json()["name"]
+    for sources in ({"data": ["data/X.csv", newer]}, {"data": ["data", newer]}, {"train_on": ["data", newer]}):
+        shown = api.post("/api/jobs", json={"kind": "run", "data": ["data"]} | sources).json()["shown"]
+        assert shown.startswith(f"data/X.csv and {newer} are both X") and "Untick" in shown
+
+
+def test_orders_for_a_past_bar_say_to_clear_it(api, folder):
+    btdqn.train(folder / "data/X.csv", **FAST).save(folder / "a.safetensors")
+    spec = {"kind": "decide", "data": ["data/X.csv"], "agent": "a.safetensors"}
+    jobs = [api.post("/api/jobs", json=spec | {"reading": {"end": end}}).json() for end in ("2000-01-31", None)]
+    cut, old = (until(api, job)["shown"]["lines"][0]["text"] for job in jobs)
+    assert "Clear “Last bar”" in cut and "Update it" not in cut and "“Last bar”" not in old
+
+
+@pytest.mark.parametrize(
+    ("change", "shown"),
+    [
+        ({"kind": "run", "folds": "abc"}, "“Folds”: give a whole number from 1 to 1,000, not 'abc'."),
+        ({"kind": "run", "gap": "-1"}, "“Gap”: give a whole number of 0 or more, not '-1'."),
+        ({"kind": "tune", "trials": "0"}, "“Trials to search”: give a whole number from 1 to 100,000, not '0'."),
+        (
+            {"kind": "decide", "agent": "a", "cash": "5,000"},
+            "“Cash”: give a number such as 5000 or 0.5, with no comma, not '5,000'.",
+        ),
+    ],
+)
+def test_a_bad_number_is_told_in_the_apps_words(api, change, shown):
+    assert api.post("/api/jobs", json={"data": ["data/X.csv"]} | change).json()["shown"] == shown
 
 
 def test_jobs_are_limited_and_cancelling_ends_their_processes(api, folder):
@@ -148,6 +199,17 @@ def test_a_paper_run_that_is_removed_keeps_what_it_resumes_from(api, folder, pyt
     assert removed(api, "paper")["kept"] == ["paper/agent.safetensors", "paper/agents", "paper/journal.jsonl"]
     agents = api.get("/api/files").json()["agents"]
     assert [api.post("/api/remove", json={"names": [one["name"]]}).status_code for one in agents] == [400, 400]
+
+
+@pytest.mark.parametrize("stored", ["format-3/paper", "0.1.0/study"])
+def test_what_a_run_resumes_from_is_listed_as_that_run_and_goes_when_removed_again(api, folder, pytestconfig, stored):
+    shutil.copytree(pytestconfig.rootpath / "tests/stored" / stored, folder / "run")
+    removed(api, "run")
+    listed = api.get("/api/files").json()
+    assert [[one["name"] for one in listed[kind]] for kind in ("data", "runs")] == [["data/X.csv"], ["run"]]
+    with claimed(folder / "run"):
+        assert "Another btdqn is working" in api.post("/api/remove", json={"names": ["run"]}).json()["error"]
+    assert removed(api, "run")["kept"] == [] and contents(folder) == ["data", "data/X.csv"]
 
 
 def test_nothing_is_removed_unasked_in_use_or_outside(api, folder, tmp_path):

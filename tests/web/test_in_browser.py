@@ -149,9 +149,11 @@ def test_every_flag_of_the_commands_has_a_control_and_settings_can_be_looked_up(
         "in_csv",
         "column",
         "baseline",
+        "space",
+        "storage",
     }
-    for command in ("check", "train", "run", "backtest", "decide"):
-        form = {"check": "prices", "run": "train"}.get(command, command)
+    for command in ("check", "train", "run", "tune", "backtest", "decide"):
+        form = {"check": "prices", "run": "train", "tune": "train"}.get(command, command)
         controls = app.locator(f"#prices [name], #{form} [name]").evaluate_all("all => all.map(one => one.name)")
         assert {param.name for param in main.commands[command].params} - apart - set(controls) == set()
     assert app.locator("[name=column], [name^=baseline]").count() == 0
@@ -219,8 +221,10 @@ def test_a_folder_is_a_universe(app, folder, tmp_path):
         bars = btdqn.read_bars(f"synthetic:trend,bars=240,seed={number}")
         bars.to_csv(tmp_path / f"many/A{number:02}.csv", index_label="time")
     (tmp_path / "many/older/A00.csv").write_text("1")
+    (tmp_path / "many/README.md").write_text("Some prices")
     app.set_input_files("#upload-folder", tmp_path / "many")
     assert ticks(app, "data/many", *(f"data/many/A{number:02}.csv" for number in range(51)))
+    assert "README.md" in app.inner_text("#uploaded").partition("Skipped")[2] and not app.inner_text("#prices .error")
     enter(app, "train", **BUSY)
     assert "Trained: allocation of 51 assets" in finish(app, "Train").inner_text()
     assert len(btdqn.Agent.load(folder / "agents/many.safetensors").assets) == 51
@@ -283,6 +287,28 @@ def test_copied_files_appear_and_removing_asks_first(app, folder, prices):
     press(app, "Remove for good")
     app.wait_for_selector("#runs tr", state="detached")
     assert sorted(path.name for path in folder.rglob("*")) == ["B.csv", "earlier", "notes.md"]
+
+
+def test_tuning_has_its_own_trials_and_ends_in_a_report_and_an_agent(app, prices):
+    upload(app, {"X.csv": prices})
+    enter(app, "train", **FAST, folds=1)
+    app.locator("#train").get_by_label("Trials", exact=True).fill("7")
+    app.get_by_text("Tuning options").click()
+    app.get_by_label("Trials to search").fill("2")
+    report = drawn(opened_by(app, finish(app, "Tune").get_by_text("Open the report")))
+    assert "The winner of 2 trials" in report.inner_text("main") and "--folds 1" in report.inner_text("pre")
+    app.wait_for_selector("#backtest option[value='runs/X/agent.safetensors']", state="attached")
+
+
+def test_the_list_gives_the_range_of_the_seeds_and_names_the_benchmark_beside_a_long_verdict(app, folder):
+    result = scripted(benchmark_asset="SPY")
+    result.summary["seeds"] = [result.summary["agent"] | {"seed": n, "total_return": 0.1 - n / 5} for n in range(2)]
+    result.summary["verdict"]["sentence"] = "Judged together, no edge over buy-and-hold; " * 8
+    save_run(result, folder / "runs/berlin")
+    app.wait_for_selector("#runs tr")
+    _, verdict, earned, held = app.locator("#runs td").all_inner_texts()[:4]
+    assert earned == "-10.0% to +10.0%" and "buy-and-hold of SPY" in verdict and held.endswith("SPY")
+    assert app.locator("#runs a").bounding_box()["height"] < 30  # one line
 
 
 def test_errors_are_told_on_a_page(app, served, folder):

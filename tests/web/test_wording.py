@@ -20,6 +20,10 @@ from btdqn.web.wording import worded
         ("Say so with --trust max_weight (trust= on reading).", "Say so with “Trust: max_weight”."),
         ("It needs min_evidence=none. Set short=true.", "It needs “Min evidence: none”. Set “Short: yes”."),
         ("Lower learning_rate, or raise cash.", "Lower “Learning rate”, or raise cash."),
+        (
+            "Give the same --delay and --column (delay=, columns=).",
+            "Give the same “Delay” and --column (command line only).",
+        ),
     ],
 )
 def test_flags_and_keywords_become_labels(message, shown):
@@ -36,6 +40,12 @@ def test_a_limit_is_told_in_the_unit_of_its_control(name):
     btdqn.Settings(**{name: f"{low}%"}), btdqn.Settings(**{name: f"{high}%"})
     with pytest.raises(btdqn.SettingsError):
         btdqn.Settings(**{name: f"{float(high) + 0.01}%"})
+
+
+def test_options_that_clash_are_named_by_their_controls():
+    with pytest.raises(btdqn.SettingsError) as refusal:
+        btdqn.run("synthetic:trend", folds=2, retrain="yearly")
+    assert worded(refusal.value).startswith("“Folds” and “Retrain” say the same thing")
 
 
 def test_the_users_own_text_stays():

@@ -12,7 +12,7 @@ function inputFor({ kind, choices, hint }) {
 }
 
 function place(slot, about) {
-  const input = Object.assign(inputFor(about), { name: about.name, id: `${slot.closest("form").id}-${about.name}` });
+  const input = Object.assign(inputFor(about), { name: about.name, id: `${slot.dataset.controls}-${about.name}` });
   const label = element("label", { htmlFor: input.id }, about.label), chosen = element("div");
   const box = input.type === "checkbox" ? element("div", {}, element("div", { className: "tick" }, input, label)) : element("div", {}, label, input, chosen);
   const meaning = element("p", { className: "muted", id: `${input.id}-meaning`, hidden: !slot.closest("details") }, about.meaning);
@@ -45,10 +45,11 @@ function valueOf({ kind, repeated, percent, input, chosen }) {
 }
 
 const controlsOf = form => controls.filter(({ input }) => input.form === form);
+// Jobs of one form share a control, unless they mean different things by its name.
+const sameAs = one => other => one.name === other.name && one.label === other.label;
 
 export function valuesOf(form, group) {
-  const names = declared.groups[group].map(({ name }) => name);
-  return Object.fromEntries(controlsOf(form).filter(({ name }) => names.includes(name)).map(one => [one.name, valueOf(one)]));
+  return Object.fromEntries(controlsOf(form).filter(one => declared.groups[group].some(sameAs(one))).map(one => [one.name, valueOf(one)]));
 }
 
 // A fold that is shut still tells how many of its controls are set.
@@ -101,9 +102,9 @@ function reveal(event, input) {
 }
 
 for (const slot of ["[data-names]", "[data-controls]:not([data-names])"].flatMap(kind => [...document.querySelectorAll(kind)])) {
-  const placed = controlsOf(slot.closest("form")).map(({ name }) => name);
+  const placed = controlsOf(slot.closest("form"));
   const names = slot.dataset.names?.split(" ");
-  for (const about of declared.groups[slot.dataset.controls]) if (names?.includes(about.name) ?? !placed.includes(about.name)) place(slot, about);
+  for (const about of declared.groups[slot.dataset.controls]) if (names?.includes(about.name) ?? !placed.some(sameAs(about))) place(slot, about);
 }
 document.addEventListener("change", countChanges);
 byId("look-up").oninput = lookUp;

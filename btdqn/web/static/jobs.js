@@ -4,7 +4,7 @@ import { api, byId, element, listed, post, showList } from "./page.js";
 import { checkedAssets, orders } from "./results.js";
 import { reportLink } from "./runs.js";
 
-const TITLES = { check: "Check", train: "Train on", run: "Walk forward on", backtest: "Backtest on", decide: "Orders for" };
+const TITLES = { check: "Check", train: "Train on", run: "Walk forward on", tune: "Tune on", backtest: "Backtest on", decide: "Orders for" };
 const LOST = "The app stopped answering while this ran. If it left no result, start it again.";
 const keyOf = job => `${job.id}-${job.started}`;  // an app that was started again uses the same numbers
 const jobs = new Map(), asked = new Map();
@@ -15,7 +15,7 @@ function line({ tone, headline, text }, form) {
 }
 
 function jobRow(job, refresh) {
-  const names = job.data.map(name => name === "." ? "the app's folder" : name), form = document.forms[job.kind === "run" ? "train" : job.kind];
+  const names = job.data.map(name => name === "." ? "the app's folder" : name), form = document.querySelector(`form button[value=${job.kind}]`).form;
   const head = element("header", {}, element("span", { className: "label" }, job.state), element("b", {}, `${TITLES[job.kind]} ${listed(names, "file")}${job.agent ? `, with ${job.agent}` : ""}`));
   const row = element("article", { className: `job ${job.state}`, id: `job-${keyOf(job)}` }, head);
   if (isRunning(job)) {

@@ -1,5 +1,6 @@
 // The price files by folder, which of them are ticked, and uploads.
-import { api, byId, counted, element, post, showList } from "./page.js";
+import { declared } from "./controls.js";
+import { api, byId, counted, element, listed, post, showList } from "./page.js";
 
 const MOST_UNFOLDED = 8;  // files in a folder; the list has room for about as many
 const folderOf = name => name.includes("/") ? name.slice(0, name.lastIndexOf("/")) : ".";
@@ -84,10 +85,11 @@ export const uploadFiles = files => send(files, "data", name => {
 });
 
 export async function uploadFolder(files) {
-  // As on a command line, a folder's hidden files and inner folders are no part of its universe.
-  const own = files.filter(({ webkitRelativePath }) => /^[^/]+\/[^.~][^/]*$/.test(webkitRelativePath));
-  if (!own.length) throw new Error("That folder has no files of its own. Choose the one that holds the price files.");
-  const notes = own.length < files.length ? [`Left out, as hidden or in inner folders: ${counted(files.length - own.length, "file")}.`] : [];
+  // As on a command line, a folder's hidden files, other files and inner folders are no part of its universe.
+  const isPrices = name => declared.price_files.some(ending => name.toLowerCase().endsWith(ending));
+  const { true: own = [], false: rest = [] } = Object.groupBy(files, ({ webkitRelativePath: path }) => /^[^/]+\/[^.~][^/]*$/.test(path) && isPrices(path));
+  if (!own.length) throw new Error("That folder has no price files of its own. Choose the one that holds them.");
+  const notes = rest.length ? [`Skipped, as hidden, in inner folders or not price files: ${listed(rest.map(({ name }) => name), "file")}.`] : [];
   const { name } = await post("folders", { name: own[0].webkitRelativePath.split("/")[0] });
   await send(own, name, () => {
     ticked.clear();  // a universe is whole as it is

@@ -1,7 +1,6 @@
 // The table of runs.
 import { byId, element, listed, percent, showList } from "./page.js";
 
-const gain = value => percent(value, { minimumFractionDigits: 1, signDisplay: "exceptZero" });
 export const reportLink = (run, label) => element("a", { href: `/report?${new URLSearchParams({ run })}`, target: "_blank" }, label);
 export const tickedRuns = () => new FormData(document.forms.reports).getAll("run");
 
@@ -12,14 +11,15 @@ function runRow(run, checked) {
     made.dataset.label = label;  // on a narrow screen the table has no head
     return made;
   };
-  // The flaw that withholds a verdict may have made the returns too.
-  const [earned, held] = [run.total_return, run.benchmark_return].map(value => run.outcome === "withheld" ? "withheld" : gain(value));
+  const named = name => cell("", "", element("div", { className: "tick" }, tick, name));
+  if (run.resumable) return element("tr", {}, named(run.name), Object.assign(cell("muted", "", run.resumable), { colSpan: 6 }));
+  const [earned, held] = run.shown;
   return element(
     "tr", {},
-    cell("", "", element("div", { className: "tick" }, tick, reportLink(run.name, run.name))),
+    named(reportLink(run.name, run.name)),
     cell(run.tone, "", run.verdict),
     cell("number", "Return", earned),
-    cell("number", "Benchmark", held),
+    cell("number", "Benchmark", held, run.benchmark_asset ? element("div", { className: "muted" }, run.benchmark_asset) : ""),
     cell("number", "Fee", percent(run.fee, { maximumFractionDigits: 4 })),
     cell("", "Assets", listed(run.assets, "asset")),
     cell("period", "Period", `${run.start.slice(0, 10)} to ${run.end.slice(0, 10)}`),
