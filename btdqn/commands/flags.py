@@ -11,7 +11,6 @@ from btdqn import settings
 from btdqn.errors import SettingsError
 from btdqn.feeds.options import READING, WATCHING, Option
 from btdqn.studies.terms.options import COSTS, ORDER_COSTS, STUDY_OPTIONS
-from btdqn.web.controls import TUNING
 
 Command = Callable[..., None]
 MEANINGS = {row["name"]: row["meaning"].replace("`", "") for row in settings.describe()}
@@ -86,7 +85,6 @@ with_settings = bundle(
     pairs=click.option("--set", "pairs", metavar="KEY=VALUE", multiple=True, help="Any setting. May be repeated."),
 )
 with_reading = with_declared("reading", READING)
-with_tuning = with_declared("options", TUNING)
 with_costs = bundle("costs", dict, **setting_flags(*COSTS))
 with_order_costs = bundle("costs", dict, **setting_flags(*ORDER_COSTS))
 watch_flags = {name: flag(name, option) for name, option in WATCHING.items()}

@@ -164,7 +164,7 @@ def backtest(
 @click.option("--space", metavar="FILE.toml", help="The settings to search, in place of the default ones.")
 @click.option("--storage", metavar="URL", help="An Optuna storage, in place of SQLite in the folder.")
 @flags.with_settings
-@flags.with_tuning
+@flags.with_options_of("tune")
 @flags.with_workers
 @flags.with_cluster
 @own_flags.with_own_columns

@@ -1,6 +1,5 @@
 """A result, and a file's check, as the commands print them."""
 
-import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from statistics import median
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
 WARNING = "Warning: "  # how a note begins that is shown first
 MOST_IN_LINE = 5  # inputs or orders that a sentence names
 FEWEST_DAYS = 90  # from which a year's return and turnover are worked out
-# A universe's spreads are paid with the fees, and a summary has them only in this note.
-_SPREADS = re.compile(r"The bars of ([\d,]+ assets?) show a spread")
 
 # key: (label, format)
 FIGURES = {
@@ -52,7 +49,6 @@ def premature(summary: Mapping[str, Any]) -> list[str]:
     too_short = {
         ("cagr", "calmar", "turnover"): (end - start).days < FEWEST_DAYS,
         ("sharpe", "sortino", "information_ratio"): summary["bars"] <= FEWEST_BARS,
-        ("fees",): summary["bars"] < 2,  # the first orders fill on the second bar
     }
     return [key for keys, lacking in too_short.items() if lacking for key in keys]
 
@@ -80,8 +76,8 @@ def costs(summary: Mapping[str, Any]) -> str:
     shorts = settings_of(summary).get("short") or summary["agent"].get("interest")
     interest = f", interest on shorts {paid['interest']:.1%} a year" if shorts else ""
     interest += "" if paid.get("risk_free") is None else f", risk-free rate {paid['risk_free']:.2%}"
-    spreads = next(filter(None, map(_SPREADS.match, summary["notes"])), None)
-    slippage = f"half the spread for {spreads[1]}" if spreads else f"{paid['slippage']:.3%}"
+    wide = summary.get("assets_with_spread")
+    slippage = f"half the spread for {counted(wide, 'asset')}" if wide else f"{paid['slippage']:.3%}"
     return f"cash {paid['cash']:,.0f}, fee {paid['fee']:.3%}, slippage {slippage}{interest}"
 
 

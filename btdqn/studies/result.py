@@ -155,7 +155,8 @@ class Result:
         costs = self.facts["costs"]
         # A universe's benchmark trades again whenever the set changes.
         restored = TASKS[self.facts["task"]].universe and "benchmark_asset" not in self.facts
-        entry = None if restored else costs["cash"] * costs["fee"] / (1 + costs["fee"])
+        bought = costs["cash"] / (1 + costs["fee"]) if len(self.equity) > 1 else 0.0  # at the second bar's open
+        entry = None if restored else bought * costs["fee"]
         return {"fees": entry, "turnover": None, "interest": 0.0}
 
     def __repr__(self) -> str:

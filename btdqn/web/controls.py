@@ -5,7 +5,7 @@ from typing import Any
 
 from btdqn import settings
 from btdqn.feeds.options import READING, WATCHING, Option
-from btdqn.studies.terms.options import COSTS, FOLDING, ORDER_COSTS, STUDY_OPTIONS
+from btdqn.studies.terms.options import COSTS, ORDER_COSTS, STUDY_OPTIONS
 
 # The settings that reports give in percent. Their own meanings speak of fractions.
 IN_PERCENT = {
@@ -28,27 +28,9 @@ def _of_setting(row: dict[str, str]) -> Option:
 
 
 SETTINGS = {row["name"]: _of_setting(row) for row in settings.describe()}
-# Those of `btdqn tune` too, whose --space and --storage name things outside the app's folder.
-TUNING = {
-    "trials": Option(
-        "--trials N",
-        "Trials to search",
-        "Trials that the study should have in all, 50 by default.",
-        int,
-        within=(1, 100_000),
-    ),
-    "holdout": Option(
-        "--holdout SHARE", "Holdout", "Share of the bars kept out for the winner, 0.2 by default.", float
-    ),
-    "choose_columns": Option(
-        "--choose-columns", "Choose columns", "Also try each of your own columns in and out.", bool
-    ),
-    **FOLDING,
-}
 READING_OPTIONS = READING | WATCHING
 # By the kind of job, the fields beside `reading` and `settings`.
-JOB_OPTIONS = {"tune": TUNING} | STUDY_OPTIONS
-JOB_OPTIONS |= {
+JOB_OPTIONS = STUDY_OPTIONS | {
     kind: STUDY_OPTIONS[kind] | {name: replace(SETTINGS[name], hint="the agent's") for name in costs}
     for kind, costs in (("backtest", COSTS), ("decide", ORDER_COSTS))
 }

@@ -242,13 +242,7 @@ class DecideSpec(DecideOptions, AgentSpec):  # type: ignore[misc, valid-type]
             except (LookupError, UnicodeError) as error:
                 raise SettingsError(f"The holdings do not go with --encoding (encoding=): {error}.") from None
         data = [*map(space.source, self.data)]
-        try:
-            return endings.decided(btdqn.decide(self.load(space), data, holdings=holdings, **options))
-        except DataError as error:
-            cause, stale, other_way = str(error).partition(" Update it;")
-            if not (stale and "end" in options):
-                raise
-            raise DataError(f"{cause} Clear --end (end=), which leaves out later bars;{other_way}") from None
+        return endings.decided(btdqn.decide(self.load(space), data, holdings=holdings, **options))
 
 
 JobSpec = Annotated[CheckSpec | TrainSpec | RunSpec | TuneSpec | BacktestSpec | DecideSpec, Field(discriminator="kind")]

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import btdqn
+from btdqn.reports.pages import write_report
 from tests.markets import bars_from, busy_allocator, gappy, market, ragged, run_cerebro, until
 from tests.studies.test_agreement import assert_agree
 
@@ -170,13 +171,14 @@ def test_trading_resumes_after_a_drawdown_pause(task):
     assert result.positions.iloc[halt : halt + 12].any(axis=1).tolist() == [True] + [False] * 10 + [True]
 
 
-def test_each_asset_pays_its_own_spread():
+def test_each_asset_pays_its_own_spread(tmp_path):
     data = market(3)
     data["penny"] = (gappy(9) / 200).round(2).assign(volume=1.0)
     result = assert_agree(busy_allocator(data, min_evidence=100), data)
     rates = (result.fills["fee"] / (result.fills["size"] * result.fills["price"]).abs()).groupby(result.fills["asset"])
     assert rates.max()["A"] == pytest.approx(0.001)
     assert rates.max()["penny"] == pytest.approx(0.001 + 0.005 / data["penny"]["close"][:150].median(), rel=0.02)
+    assert "slippage half the spread for 1 asset" in write_report(result, tmp_path / "a.html").read_text("utf-8")
 
 
 def test_an_agent_is_tied_neither_to_its_assets_nor_to_their_number(tmp_path):

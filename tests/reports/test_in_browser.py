@@ -44,7 +44,7 @@ def test_the_first_reports_of_a_paper_run_claim_nothing_that_needs_more_bars(sho
     figures = {label: cells for label, *cells in rows(tab, "Figures, after costs")}
     assert figures["Return a year"] == figures["Sharpe ratio"] == tab.locator(".tiles b").all_inner_texts()[1:3]
     assert figures["Return a year"] == ["-", "-"] and "too short for these: Return a year" in tab.inner_text("main")
-    assert figures["Fees"][1] == ("-" if bars == 1 else "9.99") and "1 bars" not in tab.inner_text("main")
+    assert figures["Fees"][1] == ("0.00" if bars == 1 else "9.99") and "1 bars" not in tab.inner_text("main")
     for chart in tab.locator(".chart").all():
         assert chart.locator(".xtick").all_text_contents() == result.equity.index.strftime("%Y-%m-%d").tolist()
 

@@ -9,8 +9,6 @@ import pytest
 import btdqn
 from btdqn.reports.charts.notebook import plot
 from btdqn.reports.pages import rebuild, save_run, write_report
-from btdqn.studies.diagnostics.findings import spread_notes
-from btdqn.studies.terms.costs import Costs
 from tests.reports.made import FAST, body, embedded, scripted
 
 
@@ -170,13 +168,6 @@ def test_the_verdict_gives_the_volatility_of_the_table(bars):
     result.equity, result.positions = result.benchmark, result.positions * 0 + 1
     volatility, said = result.summary["benchmark"]["volatility"], result.verdict.sentence
     assert said.endswith(f"against {volatility:,.1%}.") if volatility else "volatility" not in said
-
-
-def test_the_costs_say_where_assets_pay_their_own_spread(tmp_path):
-    settings = btdqn.Settings()
-    notes = spread_notes(settings, Costs(1e4, 0.001, 0.0, 0.0, surcharges=(0.001, 0.0, 0.002)))
-    page = body(write_report(scripted(names="ABC", task="allocation", notes=notes), tmp_path / "a.html"))
-    assert "slippage half the spread for 2 assets" in page and "slippage 0.000%" not in page
 
 
 def test_bad_input_is_explained_and_loses_nothing(tmp_path):

@@ -224,8 +224,10 @@ def test_a_file_must_end_with_the_latest_finished_bar(freq, zone, last, now, dec
         assert btdqn.decide(agent, file).time == pd.Timestamp(decided, tz=zone)
         return
     for data, told in ((file, None), (bars, False)):
-        with pytest.raises(DataError, match=r"stale.*--allow-stale"):
+        with pytest.raises(DataError, match=r"stale.*Update it.*--allow-stale"):
             btdqn.decide(agent, data, allow_stale=told)
+    with pytest.raises(DataError, match=r"stale.*Clear --end.*--allow-stale"):
+        btdqn.decide(agent, file, end=str(bars.index[-10].date()))
     with pytest.warns(BtdqnWarning, match="stale"):
         assert btdqn.decide(agent, bars).time == btdqn.decide(agent, file, allow_stale=True).time == bars.index[-1]
 

@@ -127,6 +127,7 @@ def test_each_symbol_pays_its_own_spread_as_in_a_backtest(agent, clock, tmp_path
     assert_as_backtest(result, agent, market, 51)
     rates = (result.fills["fee"] / (result.fills["size"] * result.fills["price"]).abs()).groupby(result.fills["asset"])
     assert (rates.min() > 0.0012).tolist() == [True] + [False] * 5
+    assert result.summary["assets_with_spread"] == 1
 
 
 def test_a_line_sums_up_many_assets(clock, tmp_path):

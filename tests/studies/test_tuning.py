@@ -48,7 +48,7 @@ def study(tmp_path_factory):
 
 def test_a_killed_study_resumes_with_no_finished_trial_lost_and_none_changed(study, tmp_path):
     _, result, counts = study
-    assert counts == list(range(19, 51))
+    assert counts == list(range(19, 51)) and result.summary["folding"]["folds"] == 3
     assert [row["number"] for row in table(result)] == list(range(50))
     assert table(tune(BARS, tmp_path, trials=21, **QUICK)) == table(result)[:21]
 

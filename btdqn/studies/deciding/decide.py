@@ -73,7 +73,8 @@ def decide(
     agent, doubts = as_agent(agent), _withheld(agent)
     changes = {name: value for name, value in (("fee", fee), ("slippage", slippage), ("lot", lot)) if value is not None}
     settings = agent.settings.updated(**changes)
-    market, notes = _current(latest_market(agent, data, **reading), allow_stale, is_read_here(data))
+    remedy = "Clear --end (end=), which leaves out later bars" if reading.get("end") else "Update it"
+    market, notes = _current(latest_market(agent, data, **reading), allow_stale, is_read_here(data), remedy)
     other, prices = agent.is_other(market.names), market.prices
     if len(market) < agent.warm_up(other):
         raise DataError(f"Too few bars: the agent needs {agent.warm_up(other)}, and there are {len(market)}.")
@@ -113,14 +114,14 @@ def _withheld(agent: AgentLike) -> list[str]:
     return [f"Warning: mend the data and train again before you act on this. {verdict['sentence']}"]
 
 
-def _current(market: Market, allow_stale: bool | None, read_here: bool) -> tuple[Market, list[str]]:
+def _current(market: Market, allow_stale: bool | None, read_here: bool, remedy: str) -> tuple[Market, list[str]]:
     strict = read_here if allow_stale is None else not allow_stale
     current = market if allow_stale else finished(market, by_clock=strict)
     notes = list(current.notes)
     if stale := found[1] if (found := incomplete(current)) else outage(current) or overdue(current):
         if strict:
             raise DataError(
-                f"The data is stale. {stale} Update it; if the market was closed, or you mean to decide on that bar, "
+                f"The data is stale. {stale} {remedy}; if the market was closed, or you mean to decide on that bar, "
                 "give --allow-stale (allow_stale=True)."
             )
         notes.append(f"Warning: the data is stale. {stale}")

@@ -115,6 +115,7 @@ def of_universe(market: Market, record: Record) -> dict[str, Any]:
     held = record.positions.to_numpy() != 0
     return {
         "delisted": int((held & (market.prices.status[-len(held) :] == DELISTED)).any(axis=0).sum()),
+        "assets_with_spread": int(np.count_nonzero(record.costs.surcharges)),
         "mean_holdings": float(held[1:].sum(axis=1).mean()) if len(held) > 1 else 0.0,
     }
 

@@ -12,6 +12,7 @@ COSTS = ("fee", "slippage", "cash", "risk_free")
 ORDER_COSTS = ("lot", "fee", "slippage")
 
 MOST = {"seeds": 100, "folds": 1000, "trials": 10**9}  # each seed trains an agent for each fold
+MOST_SEARCHED = 100_000  # trials of one study, whose returns are all held in memory
 CALENDARS = {"daily": "D", "weekly": "W", "monthly": "M", "quarterly": "Q", "yearly": "Y"}  # weeks begin on Monday
 
 FOLDING = {
@@ -47,6 +48,22 @@ JUDGING = {
 # By command. Each name is a keyword of the function that the command calls.
 STUDY_OPTIONS: dict[str, dict[str, Option]] = {
     "train": {},
+    "tune": {
+        "trials": Option(
+            "--trials N",
+            "Trials to search",
+            "Trials that the study should have in all, 50 by default.",
+            int,
+            within=(1, MOST_SEARCHED),
+        ),
+        "holdout": Option(
+            "--holdout SHARE", "Holdout", "Share of the bars kept out for the winner, 0.2 by default.", float
+        ),
+        "choose_columns": Option(
+            "--choose-columns", "Choose columns", "Also try each of your own columns in and out.", bool
+        ),
+        **FOLDING,
+    },
     "run": {
         **FOLDING,
         "train_on": Option(

@@ -32,6 +32,7 @@ from btdqn.studies.result import Result
 from btdqn.studies.terms.costs import Costs
 from btdqn.studies.terms.counts import check_counts
 from btdqn.studies.terms.folding import Folding
+from btdqn.studies.terms.options import MOST_SEARCHED
 from btdqn.studies.tuning.space import Space, column_choices, default_space, read_space, size, with_trial
 from btdqn.studies.tuning.trials import COMPLETE, FAILED, PRUNED, Trial, TrialSettings, pruning_thresholds, run_trial
 from btdqn.studies.tuning.winner import write_winner
@@ -41,8 +42,6 @@ from btdqn.workers import Workers
 with extra("tune"):
     from btdqn.studies.tuning import search
     from btdqn.studies.tuning.study_storage import SPACE_OF_FORMAT_1, TASK_OF_FORMAT_1, StudyStorage, defaults_of
-
-MOST_TRIALS = 100_000  # the returns of all of them are held in memory
 
 
 def tune(
@@ -68,9 +67,7 @@ def tune(
     """
     older, data = defaults_of(out), with_own_columns(data, options)
     folding, settings = split_options(preset, options, Settings(**older))
-    check_counts({"trials": 100_000}, trials=trials)  # each of these is a walk-forward
-    if trials > MOST_TRIALS:
-        raise SettingsError(f"A study may have {MOST_TRIALS:,} trials at most, not {trials:,}.")
+    check_counts({"trials": MOST_SEARCHED}, trials=trials)
     check_folder(out, "tune")
     if not (isinstance(holdout, float) and 0 < holdout < 1):
         raise SettingsError(f"holdout is the share of the bars to keep out, between 0 and 1, not {holdout!r}.")
@@ -113,7 +110,7 @@ def tune(
     notes = _sentences(found, tried, best, looks, is_default=bool(defaults) and best.number == 0)
     notes += [f"The space holds only {len(tried)} different trials."] * (len(tried) < trials)
     result.facts["notes"].extend([*notes, written])
-    result.facts |= {"tuning": found, "preset": preset}
+    result.facts |= {"tuning": found, "preset": preset, "folding": folding.as_dict() | {"folds": len(common.spans)}}
     result.agent = agent
     return result
 
