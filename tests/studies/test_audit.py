@@ -101,6 +101,12 @@ def interpolated(rng):
     return (bars := bars.interpolate().dropna()), moves(bars).where(moves(bars).diff().abs() < 1e-5)
 
 
+def single_bars_interpolated(rng):
+    bars = candles(trades(rng))
+    bars.iloc[10::20, :4] = np.nan
+    return (bars := reopened(bars.interpolate())), moves(bars).where(np.arange(BARS) % 20 == 10)
+
+
 def weeks_among_days(rng):
     days = candles(trades(rng), "B")
     bars = pd.concat([days, days.resample("W", label="left").agg(JOINED)]).sort_index()
@@ -137,6 +143,7 @@ FLAWS = {
     averaged: "smoothed or stale",
     slightly_stale: "gone if orders fill a bar later",
     interpolated: "straight line",
+    single_bars_interpolated: "straight line",
     weeks_among_days: "span many of their neighbours",
     late_spread: "the tested bars of A show a spread",
     sticky_spread: "between bid and ask",
@@ -209,6 +216,14 @@ def test_a_one_bar_edge_in_the_prices_needs_true_opens(agent, rng, carried):
     bars = candles(100 * np.exp(steps.cumsum()).reshape(BARS, 8))
     outcomes = [judged(agent, one, carried * moves(bars)).verdict.outcome for one in (bars, reopened(bars))]
     assert outcomes == ["better", "withheld"]
+
+
+@pytest.mark.parametrize("seed", [26, 118])  # a narrow lead, a fifth of which was made on such bars
+def test_moves_that_are_alike_by_chance_do_not_cost_a_trend_its_verdict(agent, seed):
+    rng = np.random.default_rng(seed)
+    drift = pd.Series(rng.normal(size=2000)).ewm(halflife=10).mean()
+    bars = reopened(candles(trades(rng, 0.003 * drift / drift.std(), bars=2000), "B"))
+    assert judged(agent, bars, moves(bars).ewm(halflife=10).mean()).verdict.outcome == "better"
 
 
 def test_a_wave_is_not_taken_for_smoothing(agent):

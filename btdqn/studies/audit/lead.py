@@ -64,7 +64,7 @@ class Lead:
         return figures
 
     def made_on(self, mask: np.ndarray) -> np.ndarray:
-        """What timing made after costs on these bars, or these assets."""
+        """What timing made after costs on these bars, or these assets. The mask may hold weights."""
         return (self.timing - self.turnover * (self.costs.fee + self.costs.slippage)) * mask
 
     def made_by_haste(self, mask: np.ndarray) -> np.ndarray:

@@ -58,17 +58,18 @@ def bad_ticks(prices: Prices) -> np.ndarray:
     return _with_next((distance > SPIKE * move) & prices.tradable)
 
 
-def straight_lines(prices: Prices) -> np.ndarray:
-    """Bars that lie halfway between their neighbours, as filled gaps and Renko bricks do."""
+def straight_lines(prices: Prices, slack: float = 1.0) -> np.ndarray:
+    """Bars halfway between their neighbours, like filled gaps and Renko bricks. `slack` widens the closes' test."""
     opens, closes = prices.bars[:, OPEN], prices.close
 
-    def halfway(values: np.ndarray) -> np.ndarray:
-        return np.abs(np.diff(values, 2, axis=0)) < SAME * np.abs(values[2:] - values[:-2]) / 2
+    def halfway(values: np.ndarray, within: float) -> np.ndarray:
+        return np.abs(np.diff(values, 2, axis=0)) < within * np.abs(values[2:] - values[:-2]) / 2
 
     # One price is halfway by chance on a bar in sixty, so the open must be too, unless it is a copy of a close.
     copied = (opens[1:-1] == closes[1:-1]) | (opens[1:-1] == closes[:-2])
     fine = np.abs(closes[2:] - closes[1:-1]) > _few_steps(closes)
-    return _with_next(np.pad(halfway(closes) & (halfway(opens) | copied) & fine, [(1, 1), (0, 0)]) & prices.tradable)
+    straight = halfway(closes, slack * SAME) & (halfway(opens, SAME) | copied) & fine
+    return _with_next(np.pad(straight, [(1, 1), (0, 0)]) & prices.tradable)
 
 
 def longer_bars(prices: Prices) -> np.ndarray:

@@ -14,6 +14,7 @@ from btdqn.studies.audit.lead import Lead
 # Of the gain before costs. Planted edges of several bars lose up to 0.45 by waiting one, and flaws 0.75 or more.
 HASTE = 2 / 3
 SPREAD_BARS = 1000  # over which a spread is taken to stay the same
+NEARLY = 5  # times the tolerance of a straight line: this far, chance spreads closes evenly to within 2%
 
 
 class Suspect(NamedTuple):
@@ -45,9 +46,13 @@ def bad_ticks(lead: Lead) -> Suspect:
 
 
 def straight_lines(lead: Lead) -> Suspect:
-    mask = misprints.straight_lines(lead.prices) & ~lead.is_wave
+    """A trend follower earns on moves that are alike by chance, and as much on those that are nearly alike."""
+    exact, loose = (misprints.straight_lines(lead.prices, slack) for slack in (1, NEARLY))
+    beyond_chance = (exact - (loose & ~exact) / (NEARLY - 1)) * ~lead.is_wave
+    gains = lead.made_on(beyond_chance)
+    counts = gains.sum() > 3 * np.linalg.norm(gains)  # standard errors
     fix = "Use bars as they were traded, with no interpolated gaps and no Renko bricks."
-    return _misprinted(lead, mask, "prices that lie on a straight line", fix)
+    return _misprinted(lead, beyond_chance * counts, "prices that lie on a straight line", fix)
 
 
 def other_clocks(lead: Lead) -> Suspect:
