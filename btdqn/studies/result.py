@@ -131,6 +131,7 @@ class Result:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
+        later = self.later()  # first, as its run also explains the trades
         cash = self._compared(self.returns * 0) if TASKS[self.facts["task"]].spread else None
         figures: dict[str, Any] = {
             "verdict": self.verdict and self.verdict.as_dict(),
@@ -142,7 +143,7 @@ class Result:
         }
         if TASKS[self.facts["task"]].universe:
             figures |= {"information_ratio": self._information_ratio(), "contributions": self.contributions.to_dict()}
-        return {"verdict": None} | self.facts | figures | self.later()  # the verdict comes first
+        return {"verdict": None} | self.facts | figures | later  # the verdict comes first
 
     def _information_ratio(self) -> float | None:
         """The yearly return above the benchmark's, over the deviation of that lead."""

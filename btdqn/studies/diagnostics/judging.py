@@ -67,11 +67,12 @@ def _result(market: Market, record: Record, facts: dict[str, Any], price_limit: 
 
 
 def _reasons(rerun: Rerun) -> pd.DataFrame:
-    return rerun.found.reasons
+    return rerun.found().reasons
 
 
 def _ranking(rerun: Rerun, facts: dict[str, Any]) -> list[dict[str, Any]]:
-    return rerun.found.ranking.inputs() if facts["sample"] == UNSEEN else []
+    ranking = rerun.found(ranked=facts["sample"] == UNSEEN).ranking
+    return ranking.inputs() if ranking else []
 
 
 def _of_any_run(audit: Audit, record: Record, facts: dict[str, Any]) -> dict[str, Any]:
@@ -86,7 +87,8 @@ def _of_any_run(audit: Audit, record: Record, facts: dict[str, Any]) -> dict[str
 
 
 def _of_agents(audit: Audit, rerun: Rerun, record: Record, facts: dict[str, Any]) -> dict[str, Any]:
-    market, schedule, agent, again = rerun.market, rerun.schedule, rerun.schedule[-1][1], rerun.found
+    market, schedule, agent = rerun.market, rerun.schedule, rerun.schedule[-1][1]
+    again = rerun.found(ranked=facts["sample"] == UNSEEN)
     found: dict[str, Any] = _of_any_run(audit, record, facts) | {
         "folds": findings.folds(schedule, record.equity, audit.tested.benchmark),
         "simulator_gap": None if facts["engine"] == "simulator" else findings.gap(record, again.record),
@@ -96,7 +98,7 @@ def _of_agents(audit: Audit, rerun: Rerun, record: Record, facts: dict[str, Any]
         "decision": again.decision.as_dict(),
     }
     found["notes"] += findings.remarks(market, schedule, record)
-    if facts["sample"] == UNSEEN:
+    if again.ranking:
         found |= {"inputs": again.ranking.inputs(), "advice": advice(market, schedule, record.costs, again.ranking)}
     if agent.task.universe:
         found["inputs_kept"] = findings.inputs_kept(agent)

@@ -1,6 +1,5 @@
 """A run once more, in the simulator, for what the broker does not record: why the agent did what it did."""
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ HELD = "no evidence of an edge, so it holds"
 
 class Found(NamedTuple):
     record: Record
-    ranking: Ranking
+    ranking: Ranking | None
     reasons: pd.DataFrame  # entry_time, asset, q_values and reasons of each position that was opened
     decision: Decision  # at the last bar
 
@@ -28,16 +27,23 @@ class Found(NamedTuple):
 class Rerun:
     def __init__(self, market: Market, schedule: Schedule, costs: Costs) -> None:
         self.market, self.schedule, self.costs = market, schedule, costs
+        self._found: Found | None = None
 
-    @cached_property
-    def found(self) -> Found:
+    def found(self, ranked: bool = False) -> Found:
+        """The ranking takes a pass of the network for each input, so it is made only if asked for."""
+        if self._found is None or (ranked and not self._found.ranking):
+            self._found = self._run(Ranking(len(self.market) - self.schedule[0][0]) if ranked else None)
+        return self._found
+
+    def _run(self, ranking: Ranking | None) -> Found:
         market, costs = self.market, self.costs
-        account, ranking = new_accounts(1, len(market.names), costs.cash), Ranking(len(market) - self.schedule[0][0])
+        account = new_accounts(1, len(market.names), costs.cash)
         rollouts, entries = [], []
         for block in blocks(market, self.schedule, costs, account):
             attribution = Attribution(block.agent, block.inputs, block.simulator)
             rollouts.append(block.rollout)
-            ranking.add(attribution, block.rollout.actions.size)
+            if ranking:
+                ranking.add(attribution, block.rollout.actions.size)
             entries += _entries(block, attribution, account)
         reasons = pd.DataFrame(entries, columns=["entry_time", "asset", "q_values", "reasons"], dtype=object)
         reasons = reasons.astype("str").assign(entry_time=market.index.take(reasons["entry_time"].astype(int)))
