@@ -16,6 +16,7 @@ import platformdirs
 
 from btdqn.errors import SettingsError, StorageError
 
+LOCK = ".lock"  # which `claimed` leaves in a folder
 STAGING = ".btdqn-saving"
 
 
@@ -141,7 +142,7 @@ def claimed(folder: str | os.PathLike[str]) -> Iterator[Path]:
     import filelock  # here, since it loads asyncio and would slow `btdqn --help`
 
     folder = expanded(folder)
-    lock = filelock.FileLock(folder / ".lock", timeout=0)
+    lock = filelock.FileLock(folder / LOCK, timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()

@@ -9,10 +9,8 @@ from typing import Any
 from btdqn.errors import StorageError
 from btdqn.escapes import printable
 from btdqn.outputs import resumable_kind, run_files, state_files
-from btdqn.storage import claimed
+from btdqn.storage import LOCK, claimed
 from btdqn.web.workspace import AGENT_FILES, PRICE_FILES, Workspace, is_run
-
-LOCK = ".lock"  # which `claimed` leaves in a folder
 
 
 def remove(space: Workspace, names: Sequence[str], confirm: str | None, in_use: Collection[Path]) -> dict[str, Any]:

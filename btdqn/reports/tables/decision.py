@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from btdqn.reports.blocks import Block, Cell, Prose, Remarks, Shaded, Table
 from btdqn.reports.tables.performance import Summary, written
-from btdqn.reports.terminal import is_withheld, order_text, orders_first, units
+from btdqn.reports.terminal import counted, is_withheld, order_text, orders_first, units
 
 MOST_ROWS = 15  # that are shown before the rest is unfolded
 
@@ -27,7 +27,7 @@ def latest(summary: Summary) -> Iterator[Block]:
         + [Prose("; ".join(f"{own['input']} ({own['effect']:+.3g})" for own in one.get("reasons") or ()))] * reasoned
         for one in assets
     ]
-    title = f"{orders:,} order{'s' * (orders != 1)} for the next open" if orders else "No orders for the next open"
+    title = f"{counted(orders, 'order')} for the next open" if orders else "No orders for the next open"
     caption = "In units, the largest order first. Weight is the share of the equity afterwards."
     caption += " Value is what the agent expects of holding an asset." * valued
     yield from _first_and_all(title, "assets", headings, rows, caption)

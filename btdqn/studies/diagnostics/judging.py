@@ -71,7 +71,7 @@ def _reasons(rerun: Rerun) -> pd.DataFrame:
 
 
 def _ranking(rerun: Rerun, facts: dict[str, Any]) -> list[dict[str, Any]]:
-    ranking = rerun.found(ranked=facts["sample"] == UNSEEN).ranking
+    ranking = rerun.found(ranked=True).ranking if facts["sample"] == UNSEEN else None
     return ranking.inputs() if ranking else []
 
 
