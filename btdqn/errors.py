@@ -1,16 +1,75 @@
-"""The errors that bad input raises. Each message names the cause and the fix."""
+"""The errors that bad input raises. Each message names the cause and the fix.
 
-from collections.abc import Iterator
+A message names an option through `flag`, `setting` or `amount`. The error then knows which options it is about, and
+each interface can call them by its own names: a flag and a keyword here, the label of a control in the app.
+"""
+
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from btdqn.escapes import printable
+
+# A mention is set in control codes, so that it stays whole when messages are formatted and joined.
+_MARKED = re.compile("\x02(\\w*)\x1f(\\w+)\x1f([^\x02\x03\x1f]*)\x1f([^\x02\x03\x1f]*)\x03")
+
+
+class Mention(NamedTuple):
+    kind: str  # "option" names it, perhaps with a value; "amount" is only a value, in the option's unit
+    name: str  # the keyword
+    value: str  # empty where the message suggests none
+    text: str  # as Python and the commands say it
+
+
+def _marked(kind: str, name: str, value: object, text: str) -> str:
+    parts = (kind, name, "" if value is None else str(value), text)
+    return "\x02" + "\x1f".join(map(printable, parts)) + "\x03"
+
+
+def flag(name: str, value: object = None, *, spelled: str | None = None) -> str:
+    """An option that is a flag and a keyword, as in `--interval 1d (interval=)` or `--resize (resize=True)`."""
+    spelled = spelled or "--" + name.replace("_", "-")
+    if isinstance(value, bool):
+        return _marked("option", name, value, f"{spelled} ({name}={value})")
+    typed = spelled if value is None else f"{spelled} {value}"
+    return _marked("option", name, value, f"{typed} ({name}=)")
+
+
+def setting(name: str, value: object = None) -> str:
+    """A setting, as in `window` or `short=true`."""
+    typed = str(value).lower() if isinstance(value, bool) else value
+    return _marked("option", name, value, name if value is None else f"{name}={typed}")
+
+
+def amount(name: str, value: object, text: str) -> str:
+    """A value of an option, written as `text`. The app may show it in another unit, such as percent."""
+    return _marked("amount", name, value, text)
+
+
+def worded(message: str, say: Callable[[Mention], str] = lambda mention: mention.text) -> str:
+    """The message with each option that it mentions as `say` calls it."""
+    return printable(_MARKED.sub(lambda found: say(Mention(*found.groups())), message))
 
 
 class BtdqnError(Exception):
     """Base of every error that a user can mend."""
 
+    @property
+    def message(self) -> str:
+        """With its mentions still marked: for `worded`, and to quote in another error."""
+        return super().__str__()
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The keywords of the options that the message names."""
+        return tuple(dict.fromkeys(found[2] for found in _MARKED.finditer(self.message)))
+
     def __str__(self) -> str:
-        return printable(super().__str__())
+        return worded(self.message)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
 
 
 class DataError(BtdqnError):
@@ -33,7 +92,7 @@ class BtdqnWarning(UserWarning):
     """The run goes on, but not quite as the user may think."""
 
     def __str__(self) -> str:
-        return printable(super().__str__())
+        return worded(super().__str__())
 
 
 @contextmanager

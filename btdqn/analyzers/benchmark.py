@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from btdqn.rl_core.market.prices import CLOSE, DELISTED, OPEN, Prices
+from btdqn.rl_core.market.panel import CLOSE, DELISTED, OPEN, Panel
 
 
 def buy_and_hold(market: Mapping[str, pd.DataFrame], *, cash: float, fee: float, slippage: float) -> pd.Series:
@@ -25,7 +25,7 @@ def buy_and_hold(market: Mapping[str, pd.DataFrame], *, cash: float, fee: float,
 
 
 def equal_weights(
-    prices: Prices, *, cash: float, fees: np.ndarray, slippage: float, price_limit: float | None
+    prices: Panel, *, cash: float, fees: np.ndarray, slippage: float, price_limit: float | None
 ) -> np.ndarray:
     """The value at each close of equal parts of the eligible assets, all in. For a fixed set it is `buy_and_hold`.
 

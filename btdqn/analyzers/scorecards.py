@@ -15,7 +15,7 @@ from btdqn.analyzers.samples import check_count, check_rate
 from btdqn.analyzers.significance.verdict import compare
 from btdqn.analyzers.trades import round_trips, trade_statistics
 from btdqn.feeds.internals import is_clone
-from btdqn.rl_core.market.prices import CLOSE, FIELDS, OPEN, Prices
+from btdqn.rl_core.market.panel import CLOSE, FIELDS, OPEN, Panel
 
 QUOTE = ["bar", "open", "high", "close", "interest"]  # the last is all that the feed has cost so far
 MILLISECOND = 1e-3 / 86_400  # in Backtrader's float days
@@ -125,7 +125,7 @@ class Scorecard(Ledger):
             if broker.p.slip_open:
                 slippage = broker.p.slip_perc or broker.p.slip_fixed / close
         fees = np.array([self._fee(feed, stake, price) for feed, price in zip(feeds, close.tolist(), strict=True)])
-        prices = Prices(("",) * len(feeds), times, bars, (), status, eligible, tradable)[rows[0] :]
+        prices = Panel(("",) * len(feeds), times, bars, (), status, eligible, tradable)[rows[0] :]
         limit = getattr(self.strategy, "price_limit", None)
         return equal_weights(prices, cash=cash, fees=fees, slippage=slippage, price_limit=limit)[rows - rows[0]]
 

@@ -13,7 +13,7 @@ from btdqn.feeds.calendars.alignment import unite
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
 from btdqn.feeds.sources import Source, read_sources
 from btdqn.rl_core.market.assets import MOST_LISTED, listed
-from btdqn.rl_core.market.prices import (
+from btdqn.rl_core.market.panel import (
     CLOSE,
     DELISTED,
     FIELDS,
@@ -23,7 +23,7 @@ from btdqn.rl_core.market.prices import (
     OPEN,
     UNLISTED,
     VOLUME,
-    Prices,
+    Panel,
     listing_of,
 )
 
@@ -82,7 +82,7 @@ def _summary(market: Mapping[str, pd.DataFrame], checks: Checks) -> tuple[str, .
     except DataError as error:
         return title, *_notes_once(market), f"Warning: {error}"
     times, lengths = next(iter(frames.values())).index, present.sum(axis=0)
-    prices = replace(Prices.stack(times.asi8, frames), listing=listing_of(present))
+    prices = replace(Panel.stack(times.asi8, frames), listing=listing_of(present))
     size = f"Bars of {size_name(bar_size(times))}" if len(times) > 1 else "Bars"
     splits = [f"{one['name']} on {split['time']}" for one in checks for split in one["possible_splits"]]
     warnings = oddities(times, prices.bars, prices.tradable, universe=True)

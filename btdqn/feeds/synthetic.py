@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError
-from btdqn.rl_core.market.prices import FIELDS, Prices
+from btdqn.rl_core.market.panel import FIELDS, Panel
 from btdqn.settings import suggestion
 
 PREFIX = "synthetic:"
@@ -99,7 +99,7 @@ class Process:
         name = f"made-up {self.kind}"
         return (name,) if self.assets == 1 else tuple(f"{name} {number + 1}" for number in range(self.assets))
 
-    def __call__(self, rng: np.random.Generator, paths: int, bars: int) -> Prices:
+    def __call__(self, rng: np.random.Generator, paths: int, bars: int) -> Panel:
         """That many fresh paths of hourly bars, one after another."""
         with np.errstate(all="ignore"):
             logs = PROCESSES[self.kind](rng.standard_normal((paths, bars, self.assets)), **self.options)
@@ -109,7 +109,7 @@ class Process:
         open_ = np.concatenate([close[:, :1], close[:, :-1]], axis=1)
         fields = [open_, np.maximum(open_, close), np.minimum(open_, close), close, np.full_like(close, 1000)]
         times = START.value + HOUR.value * np.arange(paths * bars)
-        return Prices(self.names, times, np.stack(fields, axis=2).reshape(paths * bars, len(FIELDS), self.assets))
+        return Panel(self.names, times, np.stack(fields, axis=2).reshape(paths * bars, len(FIELDS), self.assets))
 
 
 def read(source: str) -> dict[str, pd.DataFrame]:

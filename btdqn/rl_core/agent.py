@@ -24,8 +24,8 @@ from btdqn.rl_core.market.assets import asset_key, listed
 from btdqn.rl_core.market.cross_section import CrossSection, channel_names
 from btdqn.rl_core.market.inputs import Inputs, input_names, lookback
 from btdqn.rl_core.market.landmarks import Landmarks
+from btdqn.rl_core.market.panel import DAY, FIELDS, Panel
 from btdqn.rl_core.market.preprocessing import Preprocessing
-from btdqn.rl_core.market.prices import DAY, FIELDS, Prices
 from btdqn.rl_core.market.ranges import Range
 from btdqn.rl_core.market.spans import merge_spans
 from btdqn.rl_core.trading.rules import Rules
@@ -190,12 +190,12 @@ class Agent:
         """The ranges of the columns that it acts on."""
         return {name: own for name, own in self.ranges.items() if self.channels[f"column {name}"]}
 
-    def rows_with_columns(self, prices: Prices) -> np.ndarray:
+    def rows_with_columns(self, prices: Panel) -> np.ndarray:
         """Those from the first on which each column that it acts on has had a value. An indicator starts late."""
         fields = [len(FIELDS) + prices.columns.index(name) for name in self.guarded]
         return np.flatnonzero(np.logical_or.accumulate(np.isfinite(prices.bars[:, fields]).any(axis=2)).all(axis=1))
 
-    def check_columns(self, prices: Prices, first: int, patience: int = 3) -> None:
+    def check_columns(self, prices: Panel, first: int, patience: int = 3) -> None:
         """Refuse to act, from the row `first` on, on a column that is not the one that it learned from.
 
         A value far out must last for `patience` bars, so that one spike does not end a long test.
@@ -217,7 +217,7 @@ class Agent:
         scalers = [name for name in self.fit.scalers if (self.fit.reverts if name == "level" else scaled)]
         return bool(scalers) or self.settings.hedge or self.settings.account_inputs == "units"
 
-    def refitted(self, leading: Prices) -> Self:
+    def refitted(self, leading: Panel) -> Self:
         """The agent for other assets, with its scalers and hedge fitted on the bars up to its first decision."""
         if not self.is_fitted:
             return self
@@ -226,7 +226,7 @@ class Agent:
         ranges = {name: own.widened(Range.of(leading, name)) for name, own in self.ranges.items()}
         return replace(self, fit=fit, ranges=ranges)
 
-    def suited_to(self, leading: Prices) -> Self:
+    def suited_to(self, leading: Panel) -> Self:
         """The agent that trades these assets from the last of these bars on."""
         return (self.refitted(leading) if self.is_other(leading.names) else self).on(leading.names)
 
@@ -234,7 +234,7 @@ class Agent:
         space = self.task.action_space(self.settings, self.assets, self.fit.hedge)
         return make_rules(self.settings, space, self.fit, fee, slippage, surcharges)
 
-    def inputs(self, prices: Prices) -> Any:
+    def inputs(self, prices: Panel) -> Any:
         """What its policy reads."""
         if self.task.universe:
             return CrossSection(prices, self.settings, self.fit)
@@ -255,7 +255,7 @@ class Agent:
         with_task(self.settings, len(self.assets))
         bars = lookback(self.settings) + 1
         ones = np.ones((bars, len(FIELDS) + len(self.settings.columns), len(self.assets)))
-        inputs = self.inputs(Prices(self.assets, np.arange(bars), ones))
+        inputs = self.inputs(Panel(self.assets, np.arange(bars), ones))
         with one_thread():
             self.policy.values(inputs, np.arange(1))
         if self.ranges.keys() - {*self.settings.columns} or len(self.centres or [0] * self.shape[2]) != self.shape[2]:

@@ -9,8 +9,8 @@ from btdqn.rl_core.dqn.allocator import with_states
 from btdqn.rl_core.environment import BaseEnv
 from btdqn.rl_core.market.cross_section import CrossSection, channel_names
 from btdqn.rl_core.market.inputs import lookback
+from btdqn.rl_core.market.panel import Panel
 from btdqn.rl_core.market.preprocessing import MOST_POOLED, Preprocessing
-from btdqn.rl_core.market.prices import Prices
 from btdqn.rl_core.market.spreads import half_spreads
 from btdqn.rl_core.price_paths import Draw
 from btdqn.rl_core.trading.account import equity_of, units_of
@@ -19,7 +19,7 @@ from btdqn.rl_core.trading.tasks.catalogue import make_rules, task_of, training_
 from btdqn.settings import Settings
 
 
-def universe_rules(settings: Settings, fit: Preprocessing, prices: Prices) -> Rules:
+def universe_rules(settings: Settings, fit: Preprocessing, prices: Panel) -> Rules:
     """Those of training. Unless the slippage is set, each asset pays half its own spread."""
     slippage, surcharges = (0.0, half_spreads(prices)) if settings.slippage is None else (settings.slippage, ())
     space = task_of(settings).action_space(settings, prices.names, 1.0)
@@ -33,9 +33,9 @@ class AllocationEnv(BaseEnv):
     An action is each asset's target weight. Weights that add up to more than the equity are scaled down.
     """
 
-    def __init__(self, source: Prices | Draw, settings: Settings) -> None:
+    def __init__(self, source: Panel | Draw, settings: Settings) -> None:
         first, rng = lookback(settings), np.random.default_rng(settings.seed)
-        if isinstance(source, Prices):
+        if isinstance(source, Panel):
             check_length(settings, len(source))
             prices, settings = (
                 source,
@@ -48,7 +48,7 @@ class AllocationEnv(BaseEnv):
         self.action_space = gym.spaces.Box(-1.0 if settings.short else 0.0, 1.0, (len(self.assets),))
         super().__init__(source, settings, universe_rules(settings, self.fit, prices), prices)
 
-    def _enter(self, prices: Prices) -> None:
+    def _enter(self, prices: Panel) -> None:
         super()._enter(prices)
         self._inputs = CrossSection(prices, self.settings, self.fit, np.float32)
 

@@ -6,7 +6,7 @@ from typing import Any
 from btdqn.errors import DataError, SettingsError
 from btdqn.rl_core.market.features import FEATURES, feature_name, parse_feature
 from btdqn.rl_core.market.inputs import lookback
-from btdqn.rl_core.market.prices import FIELDS
+from btdqn.rl_core.market.panel import FIELDS
 from btdqn.rl_core.trading.tasks.catalogue import TASKS, default_task, task_of
 from btdqn.settings import MOST_WINDOW, SEQUENCE_ENCODERS, Settings
 

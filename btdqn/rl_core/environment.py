@@ -7,8 +7,8 @@ import numpy as np
 
 from btdqn.rl_core.dqn.policy import account_inputs
 from btdqn.rl_core.market.inputs import Inputs, lookback
+from btdqn.rl_core.market.panel import Panel
 from btdqn.rl_core.market.preprocessing import Preprocessing
-from btdqn.rl_core.market.prices import Prices
 from btdqn.rl_core.price_paths import Draw, lay_out
 from btdqn.rl_core.trading.account import HALTED, equity_of, new_accounts, units_of
 from btdqn.rl_core.trading.rules import Rules
@@ -23,14 +23,14 @@ class BaseEnv(gym.Env[np.ndarray, Any]):
     An episode is `episode_bars` long, from a random bar or on a fresh path. Ruin, a halt or `end_below` ends it early.
     """
 
-    def __init__(self, source: Prices | Draw, settings: Settings, rules: Rules, prices: Prices) -> None:
+    def __init__(self, source: Panel | Draw, settings: Settings, rules: Rules, prices: Panel) -> None:
         self.source, self.settings, self.rules = source, settings, rules
         self._enter(prices)
         self._begin(lookback(settings))
         largest = float(np.finfo(np.float32).max)
         self.observation_space = gym.spaces.Box(-largest, largest, self._observation().shape)
 
-    def _enter(self, prices: Prices) -> None:
+    def _enter(self, prices: Panel) -> None:
         self._simulator = Simulator(self.rules, prices)
 
     def _observation(self) -> np.ndarray:
@@ -53,7 +53,7 @@ class BaseEnv(gym.Env[np.ndarray, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
         first, length = lookback(self.settings), self.settings.episode_bars
-        if isinstance(self.source, Prices):
+        if isinstance(self.source, Panel):
             self._begin(int(self.np_random.integers(first, len(self.source) - length)))
         else:
             self._enter(self.source(self.np_random, 1, first + length + 1))
@@ -74,7 +74,7 @@ class BaseEnv(gym.Env[np.ndarray, Any]):
 class TradingEnv(BaseEnv):
     """An observation is the features, then the account's exposure. An action is a number of one of `actions`."""
 
-    def __init__(self, source: Prices | Draw, settings: Settings) -> None:
+    def __init__(self, source: Panel | Draw, settings: Settings) -> None:
         settings, prices, _, joins = lay_out(source, settings, np.random.default_rng(settings.seed))
         self.task = task_of(settings)
         self.fit = Preprocessing.measure(prices, settings, self.task.spread, joins)
@@ -84,7 +84,7 @@ class TradingEnv(BaseEnv):
         rules = make_rules(settings, space, self.fit, training_fee(settings), self.fit.slippage)
         super().__init__(source, settings, rules, prices)
 
-    def _enter(self, prices: Prices) -> None:
+    def _enter(self, prices: Panel) -> None:
         super()._enter(prices)
         self._inputs = Inputs(prices, self.settings, self.fit, self.task.spread)
 

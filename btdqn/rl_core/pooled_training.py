@@ -15,8 +15,8 @@ from btdqn.rl_core.evidence.out_of_fold import Evidence, gather_pooled, judging
 from btdqn.rl_core.evidence.ridge import ridge
 from btdqn.rl_core.evidence.screening import screen
 from btdqn.rl_core.market.cross_section import CrossSection, channel_names
+from btdqn.rl_core.market.panel import Panel
 from btdqn.rl_core.market.preprocessing import Preprocessing
-from btdqn.rl_core.market.prices import Prices
 from btdqn.rl_core.memory import check_memory
 from btdqn.rl_core.trading.account import new_accounts
 from btdqn.rl_core.trading.rules import FALLBACK, GREEDY
@@ -30,7 +30,7 @@ EVALUATION_BARS = 125  # after each epoch: half a year of days, which costs a te
 class PooledTraining(BaseTraining):
     def __init__(
         self,
-        prices: Prices,
+        prices: Panel,
         settings: Settings,
         *,
         bar_seconds: float,

@@ -6,21 +6,21 @@ import numpy as np
 
 from btdqn.rl_core.defaults import with_schedule
 from btdqn.rl_core.market.inputs import lookback
-from btdqn.rl_core.market.prices import Prices
+from btdqn.rl_core.market.panel import Panel
 from btdqn.settings import Settings
 
-Draw = Callable[[np.random.Generator, int, int], Prices]  # (rng, paths, bars): that many paths, one after another
+Draw = Callable[[np.random.Generator, int, int], Panel]  # (rng, paths, bars): that many paths, one after another
 
 DRAWN_BARS = 20_000  # what a synthetic market counts as when the schedule is worked out
 MOST_DRAWN = 2_000_000  # bars; past that, paths are used again
 
 
 def lay_out(
-    source: Prices | Draw, settings: Settings, rng: np.random.Generator
-) -> tuple[Settings, Prices, np.ndarray, np.ndarray | None]:
+    source: Panel | Draw, settings: Settings, rng: np.random.Generator
+) -> tuple[Settings, Panel, np.ndarray, np.ndarray | None]:
     """The schedule, all the bars, the rows (first, stop) at which each path can act, and where paths end."""
     first = lookback(settings)
-    if isinstance(source, Prices):
+    if isinstance(source, Panel):
         # A step's reward reaches the open of the bar after next.
         return (
             with_schedule(settings, len(source.names), len(source)),

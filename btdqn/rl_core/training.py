@@ -23,8 +23,8 @@ from btdqn.rl_core.evidence.out_of_fold import Evidence, gather
 from btdqn.rl_core.evidence.screening import screen
 from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.inputs import Inputs
+from btdqn.rl_core.market.panel import Panel
 from btdqn.rl_core.market.preprocessing import Preprocessing
-from btdqn.rl_core.market.prices import Prices
 from btdqn.rl_core.market.ranges import ranges_of
 from btdqn.rl_core.memory import check_memory
 from btdqn.rl_core.price_paths import Draw, episode_starts, lay_out
@@ -49,7 +49,7 @@ class Interrupted(KeyboardInterrupt):
 class BaseTraining:
     """What every task's training does, under settings that `with_network` has completed."""
 
-    prices: Prices
+    prices: Panel
     preprocessing: Preprocessing
     network: Network
     centres: np.ndarray
@@ -64,7 +64,7 @@ class BaseTraining:
         self.epochs = copy.deepcopy(earlier.epochs) if earlier else {name: [] for name in EPOCH_FIGURES}
         self.facts: dict[str, Any] = {}
 
-    def _measure(self, prices: Prices, measured: Preprocessing) -> None:
+    def _measure(self, prices: Panel, measured: Preprocessing) -> None:
         """Settle the preprocessing and the folds, and how much an earlier agent knows that these bars do not hold."""
         earlier, settings, self.prices = self.earlier, self.settings, prices
         self.same = earlier if earlier and not earlier.is_other(prices.names) else None  # whose scales still hold
@@ -150,7 +150,7 @@ class Training(BaseTraining):
 
     def __init__(
         self,
-        source: Prices | Draw,
+        source: Panel | Draw,
         settings: Settings,
         *,
         bar_seconds: float,
@@ -158,7 +158,7 @@ class Training(BaseTraining):
         earlier: Agent | None = None,
     ) -> None:
         super().__init__(settings, bar_seconds, synthetic, earlier)
-        self.drawn = not isinstance(source, Prices)
+        self.drawn = not isinstance(source, Panel)
         self.settings, prices, paths, joins = lay_out(source, settings, self.rng)
         prices = prices.take(match_assets(earlier.assets, prices.names)) if earlier else prices
         self._measure(prices, Preprocessing.measure(prices, settings, task_of(settings).spread, joins))

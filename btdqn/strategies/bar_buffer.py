@@ -12,7 +12,7 @@ from btdqn.feeds.arrayfeed import size_of
 from btdqn.feeds.clock import DAY_MS, to_milliseconds
 from btdqn.feeds.files.validation import stray_closes
 from btdqn.feeds.internals import intraday_resampler, timeframe
-from btdqn.rl_core.market.prices import CLOSE, FIELDS, HIGH, LOW, VOLUME, Prices
+from btdqn.rl_core.market.panel import CLOSE, FIELDS, HIGH, LOW, VOLUME, Panel
 
 
 def open_buffer(
@@ -54,7 +54,7 @@ class BarBuffer:
         ]
 
     def is_open(self, asset: int) -> bool:
-        """Whether the bar that a feed is on had trades, as `Prices.tradable` has it."""
+        """Whether the bar that a feed is on had trades, as `Panel.tradable` has it."""
         return self.lines[asset][VOLUME][0] > 0 or self.row < self._first_volume[asset]
 
     def has_ended(self, asset: int) -> bool:
@@ -65,7 +65,7 @@ class BarBuffer:
         """Whether a new finished bar has come on every feed."""
         raise NotImplementedError
 
-    def around(self, back: int, ahead: int) -> Prices:
+    def around(self, back: int, ahead: int) -> Panel:
         """The latest bar, up to `back` before it, and up to `ahead` after it where they are loaded."""
         raise NotImplementedError
 
@@ -134,7 +134,7 @@ class PreloadedBuffer(BarBuffer):
             for field, line in enumerate(lines):
                 bars[:, field, asset] = np.array(line.array)[places[asset]]
         self._check(shared, bars)
-        self.prices = Prices(self.names, shared, bars, self.columns)
+        self.prices = Panel(self.names, shared, bars, self.columns)
         self._closes = self.prices.close
         self._note_volumes(bars[:, VOLUME] > 0)
         # Where each feed stands on each shared bar; the end is a place that none reaches.
@@ -154,7 +154,7 @@ class PreloadedBuffer(BarBuffer):
     def now(self) -> int:
         return self.prices.times.item(self.row)
 
-    def around(self, back: int, ahead: int) -> Prices:
+    def around(self, back: int, ahead: int) -> Panel:
         return self.prices[max(0, self.row - back) : self.row + ahead + 1]
 
 
@@ -213,6 +213,6 @@ class LiveBuffer(BarBuffer):
     def now(self) -> int:
         return self._times.item(self._used - 1)
 
-    def around(self, back: int, ahead: int) -> Prices:
+    def around(self, back: int, ahead: int) -> Panel:
         rows = slice(max(0, self._used - 1 - back), self._used)
-        return Prices(self.names, self._times[rows], self._bars[rows], self.columns)
+        return Panel(self.names, self._times[rows], self._bars[rows], self.columns)

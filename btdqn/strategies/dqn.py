@@ -17,7 +17,7 @@ from btdqn.feeds.internals import feed_names, intraday_resampler, is_clone, mini
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.deciding.trader import Trader, settle
 from btdqn.rl_core.market.assets import match_assets
-from btdqn.rl_core.market.prices import Prices
+from btdqn.rl_core.market.panel import Panel
 from btdqn.rl_core.trading.orders import fills_at_open
 from btdqn.settings import MOST_FEE, split_list, suggestion
 from btdqn.strategies.bar_buffer import BarBuffer, open_buffer
@@ -112,7 +112,7 @@ class DQNStrategy(bt.Strategy):
         return self.schedule[0][1].task.spread
 
     @property
-    def universe_bar(self) -> Prices | None:
+    def universe_bar(self) -> Panel | None:
         """An allocation's latest bar, with each asset's status. From these the analyzers work out its benchmark."""
         return self._buffer.around(0, 0) if self._universe and self._buffer.row >= 0 else None
 
@@ -344,7 +344,7 @@ class DQNStrategy(bt.Strategy):
         self._actions, self._price_limit = agent.actions, agent.settings.price_limit or 0.0
         return Trader(agent, agent.rules(fee, slippage, np.maximum(fees - fee, 0)), self._manager.account)
 
-    def _check_bar_size(self, agent: Agent, prices: Prices) -> None:
+    def _check_bar_size(self, agent: Agent, prices: Panel) -> None:
         if len(prices) > SIZE_BARS // 2:
             self._said.add("sized")
             if complaint := bar_size_complaint(agent, pd.to_datetime(prices.times)):

@@ -8,7 +8,7 @@ import numpy as np
 from btdqn.errors import SettingsError
 from btdqn.feeds.clock import to_milliseconds
 from btdqn.feeds.internals import next_time
-from btdqn.rl_core.market.prices import (
+from btdqn.rl_core.market.panel import (
     CLOSE,
     DELISTED,
     FIELDS,
@@ -16,7 +16,7 @@ from btdqn.rl_core.market.prices import (
     LISTED,
     UNLISTED,
     VOLUME,
-    Prices,
+    Panel,
     listing_of,
     on_calendar,
 )
@@ -61,13 +61,13 @@ class UniverseBuffer(BarBuffer):
     def now(self) -> int:
         return self._times.item(self._place)
 
-    def _prices(self, rows: slice) -> Prices:
+    def _prices(self, rows: slice) -> Panel:
         bars, settings = self._bars[rows], self._settings
         eligible = bars[:, len(FIELDS) + self.columns.index(settings.eligible)] > 0 if settings.eligible else None
         bars = np.ascontiguousarray(bars[:, : len(FIELDS) + len(settings.columns)])
         numbers, listing = self.row - self._place + rows.start + np.arange(len(bars)), self._listing[rows]
         traded = (listing == LISTED) & ((bars[:, VOLUME] > 0) | (numbers[:, None] < self._first_volume))
-        return Prices(self.names, self._times[rows], bars, settings.columns, listing, eligible, traded)
+        return Panel(self.names, self._times[rows], bars, settings.columns, listing, eligible, traded)
 
 
 class PreloadedUniverse(UniverseBuffer):
@@ -102,7 +102,7 @@ class PreloadedUniverse(UniverseBuffer):
         self.close = self._bars[self.row, CLOSE]
         return True
 
-    def around(self, back: int, ahead: int) -> Prices:
+    def around(self, back: int, ahead: int) -> Panel:
         return self._prices(slice(max(0, self.row - back), self.row + ahead + 1))
 
 
@@ -166,5 +166,5 @@ class LiveUniverse(UniverseBuffer):
         bars, self._times[self._place] = self._bars[self._place], time
         bars[:CLOSE], bars[VOLUME] = bars[CLOSE], 0.0
 
-    def around(self, back: int, ahead: int) -> Prices:
+    def around(self, back: int, ahead: int) -> Panel:
         return self._prices(slice(max(0, self._place - back), self._place + 1))

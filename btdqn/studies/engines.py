@@ -13,7 +13,7 @@ from btdqn.feeds import make_feed
 from btdqn.feeds.clock import time_name
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.dqn.network import one_thread
-from btdqn.rl_core.market.prices import HALTED, LISTED, VOLUME
+from btdqn.rl_core.market.panel import HALTED, LISTED, VOLUME
 from btdqn.rl_core.trading.account import CASH, new_accounts, units_of
 from btdqn.rl_core.trading.rules import FALLBACK, GREEDY, Rules
 from btdqn.rl_core.trading.simulator import Rollout, Simulator

@@ -17,7 +17,7 @@ from btdqn.feeds.columns.reading import OwnColumns
 from btdqn.feeds.quality import reading_notes, universe_note
 from btdqn.feeds.sources import is_download
 from btdqn.rl_core.market.assets import listed, match_assets, same_asset
-from btdqn.rl_core.market.prices import HALTED, LISTED, Prices, listing_of
+from btdqn.rl_core.market.panel import HALTED, LISTED, Panel, listing_of
 from btdqn.rl_core.trading.tasks.catalogue import TASKS, default_task
 from btdqn.settings import Settings
 
@@ -148,10 +148,10 @@ class Market:
         return self.index.asi8 * (np.timedelta64(1, self.index.unit) // np.timedelta64(1, "ns"))
 
     @cached_property
-    def prices(self) -> Prices:
+    def prices(self) -> Panel:
         # Picking a frame's columns one by one takes longer than copying them.
         tables = {name: dict(zip(bars, bars.to_numpy(float).T, strict=True)) for name, bars in self.frames.items()}
-        prices = Prices.stack(self.times, tables, self.columns)
+        prices = Panel.stack(self.times, tables, self.columns)
         if self.present is None:
             return prices
         flags = np.column_stack([bars[self.eligible] > 0 for bars in self.frames.values()]) if self.eligible else None

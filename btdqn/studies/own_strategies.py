@@ -13,7 +13,7 @@ import backtrader as bt
 from btdqn.errors import DataError, SettingsError
 from btdqn.feeds.clock import time_name
 from btdqn.feeds.internals import parameters_of
-from btdqn.rl_core.market.prices import FIELDS, LISTED, VOLUME
+from btdqn.rl_core.market.panel import FIELDS, LISTED, VOLUME
 from btdqn.settings import suggestion
 from btdqn.strategies.harness import INVESTED, Log, Placed, harnessed
 from btdqn.studies.engines import Record, cerebro_on, record_of

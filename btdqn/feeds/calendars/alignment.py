@@ -11,7 +11,7 @@ from btdqn.errors import DataError
 from btdqn.feeds.calendars.sessions import Stamps, trading_days
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
 from btdqn.rl_core.market.assets import MOST_LISTED, listed
-from btdqn.rl_core.market.prices import on_calendar
+from btdqn.rl_core.market.panel import on_calendar
 
 FEWEST_FOR_SIZE = 20  # bars; in a universe, fewer may be a listing's first or a thin asset's only ones
 

@@ -7,7 +7,7 @@ on which the agent sized a position, the account has the weights that it aimed a
 import numpy as np
 
 from btdqn.rl_core.dqn.allocator import with_states
-from btdqn.rl_core.market.prices import DAY, Prices
+from btdqn.rl_core.market.panel import DAY, Panel
 from btdqn.rl_core.trading.account import CASH, HOLDING, REFUSED, TINY, new_accounts, units_of
 from btdqn.rl_core.trading.rules import ALLOCATION, FALLBACK, FLAT, HOLDINGS, Rules
 from btdqn.rl_core.trading.simulator import Simulator
@@ -18,7 +18,7 @@ TOLERANCE = SMALLEST_TRADE / 2
 TWO_MONTHS = 62 * DAY  # so that a month's first bar lies within them
 
 
-def reconcile(rules: Rules, prices: Prices, account: np.ndarray, lookback: int, within: int) -> bool:
+def reconcile(rules: Rules, prices: Panel, account: np.ndarray, lookback: int, within: int) -> bool:
     """Set which holding an account has at the last close, and whether that is to be sized anew.
 
     It was sized `within` so many of the latest bars. Returns whether only the prices of earlier bars bear its size out.
@@ -47,7 +47,7 @@ def reconcile(rules: Rules, prices: Prices, account: np.ndarray, lookback: int, 
 
 
 def _state_of_benchmark(
-    rules: Rules, prices: Prices, weights: np.ndarray, equity: np.ndarray, lot: np.ndarray, lookback: int
+    rules: Rules, prices: Panel, weights: np.ndarray, equity: np.ndarray, lot: np.ndarray, lookback: int
 ) -> tuple[float, float]:
     """If the account once was equal parts, the market since then says whether they are due to be restored."""
     typical = np.median(weights, axis=1)

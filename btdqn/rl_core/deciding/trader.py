@@ -6,7 +6,7 @@ from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.deciding.attribution import Attribution, Reasons
 from btdqn.rl_core.dqn.network import one_thread
 from btdqn.rl_core.jit import compiled
-from btdqn.rl_core.market.prices import Prices
+from btdqn.rl_core.market.panel import Panel
 from btdqn.rl_core.trading.account import AGE, ASSETS, CASH, HALTED, equity_of, forced_out, mark_to_market
 from btdqn.rl_core.trading.orders import orders_for
 from btdqn.rl_core.trading.rules import FALLBACK, GREEDY, Rules
@@ -40,7 +40,7 @@ class Trader:
         self.cost_head, self.lookback = agent.settings.head == "cost", agent.lookback()
         self._bar, self._before = 0, account.copy()  # of the latest decision
 
-    def look(self, prices: Prices) -> None:
+    def look(self, prices: Panel) -> None:
         """Run the network on every bar after the warm-up. `decide` counts its bars from the first of these."""
         self._prices, self._inputs = prices, self.agent.inputs(prices)
         with one_thread():

@@ -8,7 +8,7 @@ import torch
 
 from btdqn.rl_core.dqn.network import Network
 from btdqn.rl_core.market.cross_section import CrossSection, mean_among
-from btdqn.rl_core.market.prices import DELISTED, Prices
+from btdqn.rl_core.market.panel import DELISTED, Panel
 from btdqn.rl_core.trading.simulator import Rollout, Simulator
 from btdqn.rl_core.trading.tasks.allocation import BUYABLE, SHUT, TO_SELL, WAITING
 from btdqn.settings import Settings
@@ -74,7 +74,7 @@ def signals(inputs: CrossSection, bars: slice, advantages: np.ndarray) -> np.nda
     return with_states(prices, values, RISK_AVERSION * variance / (1 - inputs.settings.discount))
 
 
-def with_states(prices: Prices, values: np.ndarray, risk: np.ndarray) -> np.ndarray:
+def with_states(prices: Panel, values: np.ndarray, risk: np.ndarray) -> np.ndarray:
     """The signals of all the bars but the first."""
     status, months = prices.status[1:], prices.times.astype("M8[ns]").astype("M8[M]")
     kinds = prices.members[1:], prices.tradable[1:] | (status == DELISTED), prices.candidates[1:]

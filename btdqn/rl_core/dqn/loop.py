@@ -9,7 +9,7 @@ from btdqn.progress import Progress
 from btdqn.rl_core.dqn.learner import Learner
 from btdqn.rl_core.dqn.replay import PrioritizedReplay, Replay
 from btdqn.rl_core.dqn.transitions import Transitions
-from btdqn.rl_core.market.prices import OPEN
+from btdqn.rl_core.market.panel import OPEN
 from btdqn.rl_core.trading.account import CASH, new_accounts, units_of
 from btdqn.rl_core.trading.rules import GREEDY, NO_ACTION
 

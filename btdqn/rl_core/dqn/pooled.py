@@ -10,7 +10,7 @@ import torch
 from btdqn.rl_core.dqn.learner import Batch
 from btdqn.rl_core.dqn.network import Network, State
 from btdqn.rl_core.market.cross_section import CrossSection, against_others
-from btdqn.rl_core.market.prices import CLOSE, OPEN, Prices
+from btdqn.rl_core.market.panel import CLOSE, OPEN, Panel
 
 CLIP = 5.0  # standard deviations of a return
 PRIOR_ASSETS = 10  # the window's deviation counts as that many assets in a bar's, which a few assets cannot show
@@ -18,7 +18,7 @@ PRIOR_ASSETS = 10  # the window's deviation counts as that many assets in a bar'
 SWITCHING_COST = 0.5
 
 
-def next_returns(prices: Prices, inputs: CrossSection, price_limit: float | None) -> tuple[np.ndarray, np.ndarray]:
+def next_returns(prices: Panel, inputs: CrossSection, price_limit: float | None) -> tuple[np.ndarray, np.ndarray]:
     """From the open that fills a decision to the next, against the others, in standard deviations; and where known.
 
     Both are (bars, assets) of the `inputs`. The `prices` begin with the first of those bars.

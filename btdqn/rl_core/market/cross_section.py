@@ -5,8 +5,8 @@ import numpy as np
 from btdqn.rl_core.market import features
 from btdqn.rl_core.market.features import View, bounded
 from btdqn.rl_core.market.inputs import Inputs, input_names, lookback
+from btdqn.rl_core.market.panel import FIELDS, UNLISTED, Panel
 from btdqn.rl_core.market.preprocessing import Preprocessing
-from btdqn.rl_core.market.prices import FIELDS, UNLISTED, Prices
 from btdqn.settings import Settings
 
 CELLS_AT_ONCE = 100_000  # bars times assets, whose features take about 40 MB
@@ -38,7 +38,7 @@ def mean_among(values: np.ndarray, among: np.ndarray) -> np.ndarray:
 class CrossSection:
     """Row 0 of each array by bar is the first bar after the warm-up."""
 
-    def __init__(self, prices: Prices, settings: Settings, fit: Preprocessing, dtype: type = np.float64) -> None:
+    def __init__(self, prices: Panel, settings: Settings, fit: Preprocessing, dtype: type = np.float64) -> None:
         self.prices, self.settings, self.first = prices, settings, lookback(settings)
         back, window = self.first, int(settings.window or 1)
         # (bars, assets): the members with a whole window behind them. Of the others the network has no opinion.
@@ -59,7 +59,7 @@ class CrossSection:
         # (bars, 1): the size of such a return, in which values are learned
         self.unit = np.sqrt(mean_among(self.variance, self.scored) + features.CALM**2)
 
-    def _fill(self, rows: np.ndarray, prices: Prices, scored: np.ndarray, fit: Preprocessing) -> None:
+    def _fill(self, rows: np.ndarray, prices: Panel, scored: np.ndarray, fit: Preprocessing) -> None:
         own = Inputs(prices, self.settings, fit, spread=False).at(np.arange(len(scored))).transpose(3, 0, 1, 2)
         window = int(self.settings.window or 1)
         view = View(prices[self.first - window :], window, None)

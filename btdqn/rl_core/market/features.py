@@ -9,7 +9,7 @@ import numpy as np
 
 from btdqn.errors import SettingsError
 from btdqn.rl_core.jit import jit
-from btdqn.rl_core.market.prices import CLOSE, DAY, FIELDS, HIGH, LOW, VOLUME, Prices
+from btdqn.rl_core.market.panel import CLOSE, DAY, FIELDS, HIGH, LOW, VOLUME, Panel
 from btdqn.settings import Settings, suggestion
 
 HALF_LIVES = (1, 2, 4, 8, 16, 32)  # bars
@@ -49,7 +49,7 @@ def span(bars: int) -> float:
 class View:
     """Prices as features read them. A feature has a row for each bar from `window` on."""
 
-    def __init__(self, prices: Prices, window: int, hedge: float | None) -> None:
+    def __init__(self, prices: Panel, window: int, hedge: float | None) -> None:
         self.prices, self.window, self.bars = prices, window, prices.bars
         self.logs = np.log(prices.close)
         # What is traded: each asset, or a pair's spread per unit of gross exposure.

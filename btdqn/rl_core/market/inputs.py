@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from btdqn.rl_core.market.features import View, chosen
+from btdqn.rl_core.market.panel import Panel
 from btdqn.rl_core.market.preprocessing import Preprocessing, is_relative
-from btdqn.rl_core.market.prices import Prices
 from btdqn.settings import Settings
 
 
@@ -29,7 +29,7 @@ def input_names(settings: Settings, legs: Sequence[str] = ()) -> list[str]:
 class Inputs:
     """The features of some prices. Groups are the assets, except that the legs of a `spread` are one group."""
 
-    def __init__(self, prices: Prices, settings: Settings, fit: Preprocessing, spread: bool) -> None:
+    def __init__(self, prices: Panel, settings: Settings, fit: Preprocessing, spread: bool) -> None:
         view = View(prices, int(settings.window or 1), fit.hedge if spread else None)
         self.history, self.first = int(settings.history or 1), lookback(settings)  # the market's row of our row 0
         self.volatility = view.volatility[self.history - 1 :, :, 0]  # (bars - first, groups)

@@ -8,7 +8,7 @@ import numpy as np
 from btdqn.errors import DataError
 from btdqn.rl_core.market.cointegration import hedge_ratio, reverts
 from btdqn.rl_core.market.features import CLIP, View, chosen
-from btdqn.rl_core.market.prices import CLOSE, FIELDS, OPEN, Prices
+from btdqn.rl_core.market.panel import CLOSE, FIELDS, OPEN, Panel
 from btdqn.rl_core.market.spreads import half_spreads
 from btdqn.settings import Settings
 
@@ -27,7 +27,7 @@ class Preprocessing:
     bars_a_year: float = 252.0
 
     @classmethod
-    def measure(cls, prices: Prices, settings: Settings, spread: bool, joins: np.ndarray | None = None) -> Self:
+    def measure(cls, prices: Panel, settings: Settings, spread: bool, joins: np.ndarray | None = None) -> Self:
         """`joins` marks the bars after which another, unrelated path begins."""
         within = np.ones(len(prices) - 1, bool) if joins is None else ~joins[:-1]
         hedge = float(np.clip(hedge_ratio(np.log(prices.close)), 0.1, 10)) if settings.hedge else 1.0
@@ -51,7 +51,7 @@ class Preprocessing:
         )
 
     @classmethod
-    def pooled(cls, prices: Prices, settings: Settings) -> Self:
+    def pooled(cls, prices: Panel, settings: Settings) -> Self:
         """For a universe, whose agent is tied to no asset: the bars of all its members are measured as one asset's."""
         rows, assets = np.nonzero(prices.members[1:] & prices.members[:-1])
         if not len(rows):
@@ -60,7 +60,7 @@ class Preprocessing:
             )
         some = slice(None, None, -(-len(rows) // MOST_POOLED))
         rows, assets = (rows[some, None] + np.arange(2)).ravel(), assets[some].repeat(2)
-        pairs = Prices(("",), np.arange(len(rows)), prices.bars[rows, :, assets][..., None], prices.columns)
+        pairs = Panel(("",), np.arange(len(rows)), prices.bars[rows, :, assets][..., None], prices.columns)
         fit = cls.measure(
             pairs, settings.updated(slippage=settings.slippage or 0.0), False, np.arange(len(rows)) % 2 == 1
         )

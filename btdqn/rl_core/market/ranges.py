@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from btdqn.rl_core.market.prices import FIELDS, Prices
+from btdqn.rl_core.market.panel import FIELDS, Panel
 
 # Widths of the training range. A crash takes a volatility index about 1 beyond its earlier range, and an RSI that
 # changes from fractions to percent lies about 60 beyond.
@@ -22,7 +22,7 @@ class Range(NamedTuple):
     pause: int  # the most bars in a row on which it stood still
 
     @classmethod
-    def of(cls, prices: Prices, column: str) -> Self | None:
+    def of(cls, prices: Panel, column: str) -> Self | None:
         """None for a column that is empty or never moves."""
         prices = prices[-max(2, MOST_MEASURED // len(prices.names)) :]
         values = _values(prices, column)
@@ -45,7 +45,7 @@ class Range(NamedTuple):
         """The bars of standing still after which it counts as dead."""
         return max(PAUSES * self.pause, SHORTEST_DEATH)
 
-    def fault(self, prices: Prices, column: str, first: int, patience: int) -> tuple[int, str] | None:
+    def fault(self, prices: Panel, column: str, first: int, patience: int) -> tuple[int, str] | None:
         """The first row from `first` on at which the column is dead, or far out for `patience` bars, and why."""
         values, margin = _values(prices, column), FAR * (self.high - self.low)
         far = (values < self.low - margin) | (values > self.high + margin)
@@ -65,7 +65,7 @@ class Range(NamedTuple):
         return None
 
 
-def ranges_of(prices: Prices, earlier: dict[str, Range]) -> dict[str, Range]:
+def ranges_of(prices: Panel, earlier: dict[str, Range]) -> dict[str, Range]:
     """Of each column, taking in what it was like earlier."""
     found = {column: Range.of(prices, column) for column in prices.columns}
     return {name: own for name, own in found.items() if own} | {
@@ -73,12 +73,12 @@ def ranges_of(prices: Prices, earlier: dict[str, Range]) -> dict[str, Range]:
     }
 
 
-def _values(prices: Prices, column: str) -> np.ndarray:
+def _values(prices: Panel, column: str) -> np.ndarray:
     values = prices.bars[:, len(FIELDS) + prices.columns.index(column)]
     return np.where(np.isfinite(values) & (prices.listing is None or prices.members), values, np.nan)
 
 
-def _still(values: np.ndarray, step: float, prices: Prices) -> np.ndarray:
+def _still(values: np.ndarray, step: float, prices: Panel) -> np.ndarray:
     """By bar and asset; in a universe by bar, where no asset's value moved."""
     # Against the last value that there was, so that a column with a value now and then moves with each.
     latest = np.maximum.accumulate(np.arange(len(values))[:, None] * ~np.isnan(values))

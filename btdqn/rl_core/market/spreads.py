@@ -3,7 +3,7 @@
 import numpy as np
 from bidask import edge
 
-from btdqn.rl_core.market.prices import CLOSE, OPEN, VOLUME, Prices
+from btdqn.rl_core.market.panel import CLOSE, OPEN, VOLUME, Panel
 
 RECENT_BARS, BLOCK, FEWEST_BLOCKS = 2000, 50, 4
 # Estimators also read the daily bars of liquid stocks as a spread, of up to 0.6 of a bar's standard deviation.
@@ -12,7 +12,7 @@ CONFIDENCE = 0.999  # so that about one asset of a thousand is charged by chance
 LARGEST = 0.05  # as for the setting
 
 
-def half_spreads(prices: Prices) -> np.ndarray:
+def half_spreads(prices: Panel) -> np.ndarray:
     """(assets,): from each one's latest bars with trades, as a fraction of the price, to a thousandth of a percent."""
     found = []
     for asset in range(len(prices.names)):
@@ -21,7 +21,7 @@ def half_spreads(prices: Prices) -> np.ndarray:
     return np.minimum(found, LARGEST).round(5)
 
 
-def half_spreads_from(prices: Prices, row: int) -> np.ndarray:
+def half_spreads_from(prices: Panel, row: int) -> np.ndarray:
     """For a test that starts at `row`. An asset that is listed later pays half the price step of its first bars."""
     halves = half_spreads(prices[: row + 1])
     for asset in np.flatnonzero(prices.tradable[: row + 1].sum(axis=0) < BLOCK):

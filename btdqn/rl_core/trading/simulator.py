@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from btdqn.rl_core.jit import compiled
-from btdqn.rl_core.market.prices import CLOSE, DAY, DELISTED, LISTED, OPEN, Prices
+from btdqn.rl_core.market.panel import CLOSE, DAY, DELISTED, LISTED, OPEN, Panel
 from btdqn.rl_core.trading.account import CASH, ENTRY, HALTED, REFUSED, UNITS, cell, equity_of, mark_to_market
 from btdqn.rl_core.trading.orders import REDUCTIONS, fills_at_open, orders_for
 from btdqn.rl_core.trading.rules import NO_ACTION, Rules
@@ -155,7 +155,7 @@ class Simulator:
     """One market under one set of rules. A `row` is the bar at whose close an account acts."""
 
     rules: Rules
-    prices: Prices
+    prices: Panel
 
     @cached_property
     def _market(self) -> tuple:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from btdqn.rl_core.market.prices import OPEN, Prices
+from btdqn.rl_core.market.panel import OPEN, Panel
 
 # Correlations with returns to come. Honest signals rarely pass 0.1, and a bar's mean price has 0.25 (Working 1960).
 TOO_GOOD = 0.2
@@ -14,12 +14,12 @@ CYCLE = 0.8  # half a period on, a wave's autocorrelation is minus its first; a 
 MOST_LAG = 200  # bars: a week of hours
 
 
-def known_returns(prices: Prices) -> np.ndarray:
+def known_returns(prices: Panel) -> np.ndarray:
     """The last log return that was known when the order for each bar's open was made. NaN without trades."""
     return shifted(np.where(prices.tradable, np.diff(np.log(prices.close), axis=0, prepend=np.nan), np.nan), 1)
 
 
-def coming_returns(prices: Prices) -> np.ndarray:
+def coming_returns(prices: Panel) -> np.ndarray:
     """The log return from each bar's open to the next one. NaN without trades."""
     return np.where(prices.tradable, np.diff(np.log(prices.bars[:, OPEN]), axis=0, append=np.nan), np.nan)
 
@@ -96,7 +96,7 @@ def foretold(returns: np.ndarray, bars: int) -> tuple[np.ndarray, np.ndarray]:
     return np.where((strength > TOO_GOOD) & (t > SURE), sign * strength, 0), forecast * size
 
 
-def lead_lag(prices: Prices) -> tuple[np.ndarray, np.ndarray]:
+def lead_lag(prices: Panel) -> tuple[np.ndarray, np.ndarray]:
     """(assets,) twice: how closely each follows the others, where that is too close, else 0; and by how many bars."""
     others, own = of_the_others(surprises(known_returns(prices))), surprises(coming_returns(prices))
     lags = np.abs(lagged_products(others, own, min(MOST_LAG, len(own) // 4))).argmax(axis=0)

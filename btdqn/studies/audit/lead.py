@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from btdqn.rl_core.market.prices import OPEN, Prices
+from btdqn.rl_core.market.panel import OPEN, Panel
 from btdqn.studies.audit.correlations import coming_returns, cyclic, shifted
 from btdqn.studies.engines import Record
 
@@ -18,7 +18,7 @@ class Lead:
     Several records are the seeds of one run, held in equal parts.
     """
 
-    def __init__(self, history: Prices, records: Sequence[Record]) -> None:
+    def __init__(self, history: Panel, records: Sequence[Record]) -> None:
         prices = history[-len(records[0].equity) :]
         self.history, self.prices, self.costs, self.opens = history, prices, records[0].costs, prices.bars[:, OPEN]
         self.last_close = np.vstack([prices.close[:1], prices.close[:-1]])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from btdqn.rl_core.market.prices import CLOSE, FIELDS, HIGH, LOW, OPEN, Prices
+from btdqn.rl_core.market.panel import CLOSE, FIELDS, HIGH, LOW, OPEN, Panel
 from btdqn.studies.audit.correlations import (
     TOO_GOOD,
     correlation,
@@ -39,7 +39,7 @@ class Leak(NamedTuple):
     evidence: str  # a clause about the column
 
 
-def find_leaks(prices: Prices, assets: np.ndarray, columns: list[str]) -> Iterator[Leak]:
+def find_leaks(prices: Panel, assets: np.ndarray, columns: list[str]) -> Iterator[Leak]:
     for asset in assets if columns else ():
         bars = prices.bars[prices.tradable[:, asset], :, asset][-MOST_BARS:]
         if len(bars) < FEWEST_BARS:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from btdqn.rl_core.market.prices import CLOSE, HIGH, LOW, OPEN, Prices
+from btdqn.rl_core.market.panel import CLOSE, HIGH, LOW, OPEN, Panel
 
 NEARBY = 101  # bars, over which the usual move is measured
 SPIKE = 5.0  # usual moves: four standard deviations
@@ -12,7 +12,7 @@ WIDE = 2.0  # usual moves: the range of an ordinary bar
 FEWEST_PARTS, MOST_PARTS = 3, 1440  # of a longer bar; a day has that many minutes
 
 
-def _nearby(values: np.ndarray, prices: Prices) -> np.ndarray:
+def _nearby(values: np.ndarray, prices: Panel) -> np.ndarray:
     """The mean over the bars around each one that had trades."""
     from scipy.ndimage import uniform_filter1d
 
@@ -20,7 +20,7 @@ def _nearby(values: np.ndarray, prices: Prices) -> np.ndarray:
     return total / np.maximum(count, 1 / NEARBY)
 
 
-def _logs(prices: Prices) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _logs(prices: Panel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Of the opens and the closes, and the usual size of a bar's move."""
     opens, closes = np.log(prices.bars[:, OPEN]), np.log(prices.close)
     return opens, closes, _nearby(np.abs(np.diff(closes, axis=0, prepend=closes[:1])), prices)
@@ -37,14 +37,14 @@ def _with_next(mask: np.ndarray) -> np.ndarray:
     return mask | np.vstack([mask[:1], mask[:-1]])
 
 
-def stale_opens(prices: Prices) -> np.ndarray:
+def stale_opens(prices: Panel) -> np.ndarray:
     """Opens that, like most around them, repeat the close before or their own bar's close."""
     opens, closes, move = _logs(prices)
     apart = np.minimum(np.abs(opens - closes), np.abs(opens - np.roll(closes, 1, axis=0)))
     return _nearby(apart <= SAME * move, prices) > 0.5
 
 
-def bad_ticks(prices: Prices) -> np.ndarray:
+def bad_ticks(prices: Panel) -> np.ndarray:
     """Opens and closes that lie far from the prices on both sides of them."""
     from scipy.ndimage import median_filter
 
@@ -58,7 +58,7 @@ def bad_ticks(prices: Prices) -> np.ndarray:
     return _with_next((distance > SPIKE * move) & prices.tradable)
 
 
-def straight_lines(prices: Prices, slack: float = 1.0) -> np.ndarray:
+def straight_lines(prices: Panel, slack: float = 1.0) -> np.ndarray:
     """Bars halfway between their neighbours, like filled gaps and Renko bricks. `slack` widens the closes' test."""
     opens, closes = prices.bars[:, OPEN], prices.close
 
@@ -72,7 +72,7 @@ def straight_lines(prices: Prices, slack: float = 1.0) -> np.ndarray:
     return _with_next(np.pad(straight, [(1, 1), (0, 0)]) & prices.tradable)
 
 
-def longer_bars(prices: Prices) -> np.ndarray:
+def longer_bars(prices: Panel) -> np.ndarray:
     """Bars that sum up the ones after them or before them, together with those."""
     opens, high, low, closes = (prices.bars[:, field] for field in (OPEN, HIGH, LOW, CLOSE))
     wide = prices.tradable & (np.log(high / low) > WIDE * _logs(prices)[2])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from btdqn.rl_core.market.prices import HIGH, LOW
+from btdqn.rl_core.market.panel import HIGH, LOW
 from btdqn.rl_core.market.spreads import half_spreads
 from btdqn.studies.audit import correlations, misprints
 from btdqn.studies.audit.correlations import shifted, standardised

@@ -15,7 +15,7 @@ from btdqn.outputs import verdict_beside
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.deciding.reconciliation import reconcile
 from btdqn.rl_core.market.assets import listed
-from btdqn.rl_core.market.prices import LISTED, UNLISTED
+from btdqn.rl_core.market.panel import LISTED, UNLISTED
 from btdqn.rl_core.trading.account import (
     AGE,
     ASSETS,

@@ -10,7 +10,7 @@ from btdqn.feeds.clock import time_name
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.deciding.attribution import Reasons
 from btdqn.rl_core.deciding.trader import Trader
-from btdqn.rl_core.market.prices import UNLISTED, Prices
+from btdqn.rl_core.market.panel import UNLISTED, Panel
 from btdqn.rl_core.trading.account import AGE, ASSETS, CASH, HALTED, units_of
 from btdqn.rl_core.trading.rules import Rules
 
@@ -93,7 +93,7 @@ def q_text(q_values: dict[str, float]) -> str:
     return "; ".join(f"{action}: {q:+.3g}" for action, q in best)
 
 
-def decision_of(agent: Agent, rules: Rules, prices: Prices, time: pd.Timestamp, account: np.ndarray) -> Decision:
+def decision_of(agent: Agent, rules: Rules, prices: Panel, time: pd.Timestamp, account: np.ndarray) -> Decision:
     """On the last bar, with the code that backtests. The account's ages count that bar already."""
     account, close, names = account.copy(), prices.close[-1], pd.Index(prices.names, name="asset")
     held, cash = units_of(account).copy(), float(account[CASH])

@@ -14,7 +14,7 @@ from btdqn.feeds.columns.reading import OwnColumns, read_market
 from btdqn.feeds.quality import possible_splits
 from btdqn.feeds.sources import is_download
 from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.market.prices import FIELDS, LISTED
+from btdqn.rl_core.market.panel import FIELDS, LISTED
 from btdqn.strategies.schedule import bar_size_complaint
 from btdqn.studies.market import Data, Market, with_columns_of
 

@@ -9,7 +9,7 @@ from btdqn.feeds.clock import time_name
 from btdqn.feeds.quality import oddities
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.market.cross_section import channel_names
-from btdqn.rl_core.market.prices import DELISTED, FIELDS, LISTED
+from btdqn.rl_core.market.panel import DELISTED, FIELDS, LISTED
 from btdqn.rl_core.trading.tasks.catalogue import task_of
 from btdqn.settings import Settings
 from btdqn.studies.engines import Record, Schedule

@@ -13,7 +13,7 @@ import numpy as np
 from btdqn.rl_core.deciding.attribution import Attribution
 from btdqn.rl_core.dqn.pooled import next_returns
 from btdqn.rl_core.market.cross_section import mean_among
-from btdqn.rl_core.market.prices import OPEN
+from btdqn.rl_core.market.panel import OPEN
 from btdqn.rl_core.trading.account import new_accounts
 
 MOST_FORECASTS = 3_000_000  # of bars, assets and inputs together, which take some seconds; bars are skipped evenly

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btdqn.rl_core.market.prices import CLOSE, FIELDS, HALTED, LISTED, OPEN, VOLUME, on_calendar
+from btdqn.rl_core.market.panel import CLOSE, FIELDS, HALTED, LISTED, OPEN, VOLUME, on_calendar
 from btdqn.settings import Settings
 from btdqn.studies.market import Market
 from btdqn.studies.paper.journal import Entry

@@ -13,7 +13,7 @@ import pandas as pd
 from btdqn.errors import StorageError
 from btdqn.outputs import JOURNAL
 from btdqn.rl_core.market.assets import MOST_LISTED
-from btdqn.rl_core.market.prices import FIELDS, VOLUME
+from btdqn.rl_core.market.panel import FIELDS, VOLUME
 from btdqn.storage import check_format, replacing
 
 FORMAT = 3  # before it, a line listed the bars in the order of the sources, and had no account to go on from

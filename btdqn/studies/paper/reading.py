@@ -9,7 +9,7 @@ from btdqn.errors import StorageError
 from btdqn.outputs import AGENT
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.market.assets import listed
-from btdqn.rl_core.market.prices import HALTED, UNLISTED
+from btdqn.rl_core.market.panel import HALTED, UNLISTED
 from btdqn.storage import expanded
 from btdqn.studies.diagnostics import findings
 from btdqn.studies.diagnostics.judging import judge

@@ -18,7 +18,7 @@ from btdqn.feeds.sources import is_download
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.defaults import with_task
 from btdqn.rl_core.market.assets import match_assets
-from btdqn.rl_core.market.prices import FIELDS
+from btdqn.rl_core.market.panel import FIELDS
 from btdqn.rl_core.market.spreads import RECENT_BARS
 from btdqn.studies.deciding.latest import finished, incomplete, is_read_here, latest_market, outage, overdue
 from btdqn.studies.market import Data, Market

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.market.prices import Prices
+from btdqn.rl_core.market.panel import Panel
 from btdqn.rl_core.market.spreads import half_spreads, half_spreads_from
 from btdqn.rl_core.trading.rules import Rules
 from btdqn.settings import Settings
@@ -20,7 +20,7 @@ class Costs(NamedTuple):
     surcharges: tuple[float, ...] = ()  # in a universe, each asset's half-spread, paid with its fee
 
     @classmethod
-    def of(cls, settings: Settings, prices: Prices, first: int, known: float = 0.0) -> "Costs":
+    def of(cls, settings: Settings, prices: Panel, first: int, known: float = 0.0) -> "Costs":
         """The default slippage is half the spread that the bars up to `first` show, if more than is `known`."""
         slippage, surcharges = settings.slippage, np.zeros(0)
         if slippage is None and prices.listing is not None:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from btdqn.rl_core.jit import compiled
-from btdqn.rl_core.market.prices import CLOSE
+from btdqn.rl_core.market.panel import CLOSE
 from btdqn.rl_core.trading.account import HALTED, HOLDING, REFUSED, TINY, UNITS, cell, equity_of, limit_usage
 from btdqn.rl_core.trading.orders import in_lots, kept_of
 from btdqn.rl_core.trading.rules import FALLBACK, FLAT, GREEDY, Rules

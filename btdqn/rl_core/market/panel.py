@@ -16,7 +16,7 @@ UNLISTED, LISTED, HALTED, DELISTED = range(4)  # an asset before its first bar, 
 
 
 @dataclass(frozen=True)
-class Prices:
+class Panel:
     """In a universe, a bar that an asset lacks repeats its last close with no volume; before its first, that close."""
 
     names: tuple[str, ...]
