@@ -109,7 +109,7 @@ class Process:
         open_ = np.concatenate([close[:, :1], close[:, :-1]], axis=1)
         fields = [open_, np.maximum(open_, close), np.minimum(open_, close), close, np.full_like(close, 1000)]
         times = START.value + HOUR.value * np.arange(paths * bars)
-        return Panel(self.names, times, np.stack(fields, axis=2).reshape(paths * bars, len(FIELDS), self.assets))
+        return Panel.of(self.names, times, np.stack(fields, axis=2).reshape(paths * bars, len(FIELDS), self.assets))
 
 
 def read(source: str) -> dict[str, pd.DataFrame]:

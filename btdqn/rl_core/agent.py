@@ -11,25 +11,24 @@ import numpy as np
 import safetensors
 import safetensors.torch
 import torch
-from numpy.typing import ArrayLike
 
-from btdqn.errors import BtdqnError, DataError, StorageError
+from btdqn.errors import BtdqnError, DataError, StorageError, flag
 from btdqn.outputs import check_agent_file
 from btdqn.rl_core.defaults import with_task
 from btdqn.rl_core.dqn.allocator import Allocator
-from btdqn.rl_core.dqn.network import Network, one_thread
+from btdqn.rl_core.dqn.network import Network
 from btdqn.rl_core.dqn.policy import Blend, Policy
 from btdqn.rl_core.evidence.out_of_fold import HYSTERESIS, Evidence
 from btdqn.rl_core.market.assets import asset_key, listed
-from btdqn.rl_core.market.cross_section import CrossSection, channel_names
-from btdqn.rl_core.market.inputs import Inputs, input_names, lookback
+from btdqn.rl_core.market.cross_section import channel_names
+from btdqn.rl_core.market.inputs import input_names, lookback
 from btdqn.rl_core.market.landmarks import Landmarks
 from btdqn.rl_core.market.panel import DAY, FIELDS, Panel
 from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.ranges import Range
 from btdqn.rl_core.market.spans import merge_spans
-from btdqn.rl_core.trading.rules import Rules
-from btdqn.rl_core.trading.tasks.catalogue import Task, make_rules, task_of
+from btdqn.rl_core.portfolio.rules import Rules
+from btdqn.rl_core.portfolio.tasks import Task, task_of
 from btdqn.settings import Settings
 from btdqn.storage import check_format, expanded, replacing
 
@@ -76,7 +75,7 @@ class Agent:
         return needed is not None and (self.evidence is None or self.evidence.t <= self.evidence.gate(needed))
 
     @property
-    def belief(self) -> float:
+    def shrinkage(self) -> float:
         """How far its evidence lets an allocation move from the benchmark: James and Stein's factor, 0 at the gate."""
         needed = self.settings.min_evidence
         if needed is None or self.evidence is None or needed <= 0:
@@ -91,14 +90,15 @@ class Agent:
         idle, idles = ("staying flat", "it stays flat") if self.task.spread else ("holding", "it only holds")
         does = idles if self.holds else "it trades"
         if self.task.universe and not self.holds:
-            does += f" at {self.belief:.0%} of full strength"
+            does += f" at {self.shrinkage:.0%} of full strength"
         if self.holds and not self.task.spread and (self.settings.max_hold or self.settings.stop_loss):
             does += ", buying again after each exit that its limits force"
+        gate = f"{self.settings.min_evidence:g}"
+        if self.evidence.incumbent:
+            gate += f" (less {HYSTERESIS:g}, as it was trading before)"
         return (
             f"{does}: on training bars that it left out, its policy scored t = {self.evidence.t:.2f} against {idle}, "
-            f"and min_evidence is {self.settings.min_evidence:g}"
-            + f" (less {HYSTERESIS:g}, as it was trading before)"
-            * self.evidence.incumbent
+            f"and min_evidence is {gate}"
         )
 
     @property
@@ -205,7 +205,7 @@ class Agent:
                 raise DataError(
                     f"The agent stopped on {self._when(prices.times[fault[0]])}: the column {name!r} {fault[1]}. "
                     "Make it as it was made for training, or train anew. If it is right, and the agent should act on "
-                    f"it, say so with --trust {name} (trust=)."
+                    f"it, say so with {flag('trust', name)}."
                 )
 
     @property
@@ -230,34 +230,26 @@ class Agent:
         """The agent that trades these assets from the last of these bars on."""
         return (self.refitted(leading) if self.is_other(leading.names) else self).on(leading.names)
 
-    def rules(self, fee: float, slippage: float, surcharges: ArrayLike = ()) -> Rules:
-        space = self.task.action_space(self.settings, self.assets, self.fit.hedge)
-        return make_rules(self.settings, space, self.fit, fee, slippage, surcharges)
-
-    def inputs(self, prices: Panel) -> Any:
-        """What its policy reads."""
-        if self.task.universe:
-            return CrossSection(prices, self.settings, self.fit)
-        return Inputs(prices, self.settings, self.fit, self.task.spread)
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules.of(self.settings, self.task.action_space(self.settings, self.assets, self.fit.hedge), self.fit)
 
     @cached_property
     def policy(self) -> Any:
         """Decides in float64, so that a batch and a single bar break near ties the same way."""
-        network = Network(self.settings, self.rules(0.0, 0.0), self.shape)
+        network = Network(self.settings, self.rules, self.shape)
         network.load_state_dict(self.weights)
         network.select(self.selected).placed("cpu", torch.float64).requires_grad_(False)
         if self.task.universe:
-            return Allocator(network, self.settings, self.belief, self.slopes)
+            return Allocator(network, self.settings, self.fit, self.shrinkage, self.slopes)
         return Policy(network, self.settings, self.fit, self.blend)
 
     def _try_out(self) -> None:
-        """Decide on one bar. Compiled code checks no bounds, so parts that do not fit must show here."""
+        """Value two bars. Compiled code checks no bounds, so parts that do not fit must show here."""
         with_task(self.settings, len(self.assets))
-        bars = lookback(self.settings) + 1
+        bars = lookback(self.settings) + 2
         ones = np.ones((bars, len(FIELDS) + len(self.settings.columns), len(self.assets)))
-        inputs = self.inputs(Panel(self.assets, np.arange(bars), ones))
-        with one_thread():
-            self.policy.values(inputs, np.arange(1))
+        self.policy.forecast(self.policy.inputs(Panel.of(self.assets, np.arange(bars), ones)), np.arange(2))
         if self.ranges.keys() - {*self.settings.columns} or len(self.centres or [0] * self.shape[2]) != self.shape[2]:
             raise ValueError("what it knows of its inputs does not fit them")
         if not all(weights.isfinite().all() for weights in self.weights.values()):

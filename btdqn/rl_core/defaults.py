@@ -1,14 +1,16 @@
 """Settings made complete for a market: each `None` that depends on the bars gets its value, and misfits are refused."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
-from btdqn.errors import DataError, SettingsError
+from btdqn.errors import DataError, SettingsError, setting
 from btdqn.rl_core.market.features import FEATURES, feature_name, parse_feature
 from btdqn.rl_core.market.inputs import lookback
 from btdqn.rl_core.market.panel import FIELDS
-from btdqn.rl_core.trading.tasks.catalogue import TASKS, default_task, task_of
-from btdqn.settings import MOST_WINDOW, SEQUENCE_ENCODERS, Settings
+from btdqn.rl_core.portfolio.tasks import TASKS, default_task, task_of
+from btdqn.settings import Settings
+from btdqn.settings.groups import MOST_WINDOW, SEQUENCE_ENCODERS
 
 FEWEST_STEPS = 40  # bars to learn from, after the warm-up
 PASSES, UPDATES, MOST_STEPS, MOST_REPLAY = 10, 300, 1_000_000, 200_000
@@ -28,8 +30,10 @@ def with_task(settings: Settings, assets: int) -> Settings:
     fewest, most = task.fewest, task.most
     if not fewest <= assets <= most:
         wanted = str(most) if fewest == most else f"{fewest} to {most}"
-        other = f" Use task={usual}." if assets <= TASKS[usual].most else ""
-        raise SettingsError(f"task={settings.task} takes {wanted} asset{'s' * (most > 1)}, not {assets}.{other}")
+        other = f" Use {setting('task', usual)}." if assets <= TASKS[usual].most else ""
+        raise SettingsError(
+            f"{setting('task', settings.task)} takes {wanted} asset{'s' * (most > 1)}, not {assets}.{other}"
+        )
     return settings.updated(short=True) if task.spread else settings
 
 
@@ -41,7 +45,9 @@ def with_network(settings: Settings, assets: int, bars: int, bar_seconds: float)
     features = tuple(dict.fromkeys(feature_name(*feature) for feature in parsed))
     longest = max((period for _, periods in parsed for period in periods), default=0)
     if longest > (settings.window or MOST_WINDOW):
-        raise SettingsError(f"A period of {longest:,} bars is longer than the window. Shorten it, or raise window.")
+        raise SettingsError(
+            f"A period of {longest:,} bars is longer than the window. Shorten it, or raise {setting('window')}."
+        )
     sequence = settings.encoder in SEQUENCE_ENCODERS
     cost_head = settings.reward == "log_return" and settings.account_inputs == "holding"
     settings = _filled(
@@ -59,15 +65,25 @@ def with_network(settings: Settings, assets: int, bars: int, bar_seconds: float)
     return _filled(settings, window=window if windowed else 1)
 
 
+def refuse_unused(settings: Settings, given: Collection[str]) -> None:
+    """Refuse one of the `given` settings that would do nothing. `with_network` has completed them."""
+    for name, cause in settings.unused.items():
+        if name in given and getattr(settings, name) != getattr(Settings, name):
+            advice = f", or use {setting('task', 'rotation')}" if cause == "task" else ""
+            raise SettingsError(
+                f"{setting(name)} does nothing with {setting(cause, getattr(settings, cause))}. Leave it out{advice}."
+            )
+
+
 def fewest_bars(settings: Settings) -> int:
     return lookback(settings) + FEWEST_STEPS
 
 
 def with_pooled_schedule(settings: Settings, steps: int) -> Settings:
-    """How long to learn from that many (bar, asset) steps. An episode is a round of updates."""
+    """How long to learn from that many (bar, asset) steps. `episodes` counts rounds of updates."""
     batch = settings.batch or (POOLED_BATCH // 8 if settings.encoder in SEQUENCE_ENCODERS else POOLED_BATCH)
     updates = min(max(POOLED_PASSES * steps // POOLED_BATCH, UPDATES), MOST_POOLED_UPDATES)
-    settings = _filled(settings, batch=batch, episodes=POOLED_ROUNDS, learning_rate=0.01, replay=batch)
+    settings = _filled(settings, batch=batch, episodes=POOLED_ROUNDS, learning_rate=0.01)
     decay = WEIGHT_DECAY if settings.optimizer == "adamw" else 0.0
     return _filled(settings, updates=math.ceil(updates / int(settings.episodes or 1)), weight_decay=decay)
 

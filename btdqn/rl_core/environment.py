@@ -4,16 +4,20 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
+from btdqn.rl_core.defaults import check_length
 from btdqn.rl_core.dqn.policy import account_inputs
+from btdqn.rl_core.execution.simulator import Simulator
+from btdqn.rl_core.market.cross_section import CrossSection, channel_names
 from btdqn.rl_core.market.inputs import Inputs, lookback
 from btdqn.rl_core.market.panel import Panel
-from btdqn.rl_core.market.preprocessing import Preprocessing
+from btdqn.rl_core.market.preprocessing import MOST_POOLED, Preprocessing
+from btdqn.rl_core.portfolio.account import Account
+from btdqn.rl_core.portfolio.costs import Costs
+from btdqn.rl_core.portfolio.rules import TABULATED, Forecast, Rules
+from btdqn.rl_core.portfolio.tasks import task_of
 from btdqn.rl_core.price_paths import Draw, lay_out
-from btdqn.rl_core.trading.account import HALTED, equity_of, new_accounts, units_of
-from btdqn.rl_core.trading.rules import Rules
-from btdqn.rl_core.trading.simulator import Simulator
-from btdqn.rl_core.trading.tasks.catalogue import make_rules, task_of, training_fee
 from btdqn.settings import Settings
 
 
@@ -23,36 +27,46 @@ class BaseEnv(gym.Env[np.ndarray, Any]):
     An episode is `episode_bars` long, from a random bar or on a fresh path. Ruin, a halt or `end_below` ends it early.
     """
 
-    def __init__(self, source: Panel | Draw, settings: Settings, rules: Rules, prices: Panel) -> None:
-        self.source, self.settings, self.rules = source, settings, rules
+    def __init__(
+        self, source: Panel | Draw, settings: Settings, fit: Preprocessing, costs: Costs, prices: Panel
+    ) -> None:
+        self.source = source
+        self.settings = settings
+        self.fit = fit
+        self._space = task_of(settings).action_space(settings, prices.names, fit.hedge)
+        self._terms = Rules.of(settings, self._space, fit), costs
         self._enter(prices)
         self._begin(lookback(settings))
         largest = float(np.finfo(np.float32).max)
         self.observation_space = gym.spaces.Box(-largest, largest, self._observation().shape)
 
     def _enter(self, prices: Panel) -> None:
-        self._simulator = Simulator(self.rules, prices)
+        self._simulator = Simulator(*self._terms, prices)
 
     def _observation(self) -> np.ndarray:
         raise NotImplementedError
 
-    def _choice(self, action: Any) -> tuple[int, np.ndarray | None]:
-        """The simulator's action and values. Compiled code checks no bounds, so a bad action must be refused here."""
+    def _choice(self, action: Any) -> tuple[int, Forecast | None]:
+        """As the simulator takes it. Compiled code checks no bounds, so a bad action must be refused here."""
         raise NotImplementedError
 
     def _begin(self, row: int) -> None:
-        self._rows, self._end = np.array([row]), row + self.settings.episode_bars
-        self._accounts = new_accounts(1, self.rules.weights.shape[1], self.settings.cash)
+        self._rows = np.array([row])
+        self._end = row + self.settings.episode_bars
+        self._accounts = Account.batch(1, len(self._simulator.prices.names), self.settings.cash)
+
+    @property
+    def _equity(self) -> float:
+        return self._accounts.equity(self._simulator.prices.close[self._rows[0]]).item()
 
     def _observe(self) -> tuple[np.ndarray, dict[str, Any]]:
-        account, row = self._accounts[0], self._rows[0]
-        equity = equity_of(account, self._simulator.prices.close[row])
-        info = {"bar": int(row), "equity": equity, "units": units_of(account).copy()}
+        info = {"bar": int(self._rows[0]), "equity": self._equity, "units": self._accounts.units[0].copy()}
         return self._observation().astype(np.float32), info
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        first, length = lookback(self.settings), self.settings.episode_bars
+        first = lookback(self.settings)
+        length = self.settings.episode_bars
         if isinstance(self.source, Panel):
             self._begin(int(self.np_random.integers(first, len(self.source) - length)))
         else:
@@ -61,14 +75,15 @@ class BaseEnv(gym.Env[np.ndarray, Any]):
         return self._observe()
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        number, values = self._choice(action)
+        number, forecast = self._choice(action)
         if self._rows[0] >= self._end:
             raise gym.error.ResetNeeded("The episode is over. Call reset().")
-        reward = self._simulator.rollout(self._rows, self._accounts, np.array([[number]]), values).rewards.item()
+        rollout = self._simulator.rollout(self._rows, self._accounts, np.array([[number]]), forecast)
+        self._accounts = rollout.last
         self._rows += 1
         observation, info = self._observe()
-        over = self._accounts[0, HALTED] > 0 or info["equity"] < self.settings.end_below * self.settings.cash
-        return observation, reward, bool(over), bool(self._rows[0] >= self._end), info
+        over = self._accounts.state["halted"][0] or info["equity"] < self.settings.end_below * self.settings.cash
+        return observation, rollout.rewards.item(), bool(over), bool(self._rows[0] >= self._end), info
 
 
 class TradingEnv(BaseEnv):
@@ -76,17 +91,15 @@ class TradingEnv(BaseEnv):
 
     def __init__(self, source: Panel | Draw, settings: Settings) -> None:
         settings, prices, _, joins = lay_out(source, settings, np.random.default_rng(settings.seed))
-        self.task = task_of(settings)
-        self.fit = Preprocessing.measure(prices, settings, self.task.spread, joins)
-        space = self.task.action_space(settings, prices.names, self.fit.hedge)
-        self.actions = list(space.actions)
+        fit = Preprocessing.measure(prices, settings, task_of(settings).spread, joins)
+        costs = Costs.fixed(settings, len(prices.names), fit.slippage).at_fee(settings.training_fee)
+        super().__init__(source, settings, fit, costs, prices)
+        self.actions = list(self._space.actions)
         self.action_space = gym.spaces.Discrete(len(self.actions))
-        rules = make_rules(settings, space, self.fit, training_fee(settings), self.fit.slippage)
-        super().__init__(source, settings, rules, prices)
 
     def _enter(self, prices: Panel) -> None:
         super()._enter(prices)
-        self._inputs = Inputs(prices, self.settings, self.fit, self.task.spread)
+        self._inputs = Inputs(prices, self.settings, self.fit, task_of(self.settings).spread)
 
     def _observation(self) -> np.ndarray:
         exposure = self._simulator.exposures(self._rows, self._accounts)
@@ -97,3 +110,46 @@ class TradingEnv(BaseEnv):
         if not 0 <= action < len(self.actions):
             raise gym.error.InvalidAction(f"The action must be from 0 to {len(self.actions) - 1}, not {action}.")
         return action, None
+
+
+class AllocationEnv(BaseEnv):
+    """An observation has a row for each of `assets`: its `inputs`, whether it may be bought, and its weight.
+
+    The inputs repeat for each bar of `history`, oldest first, and are 0 while an asset is not eligible or not warm.
+    An action is each asset's target weight. Weights that add up to more than the equity are scaled down.
+    """
+
+    def __init__(self, source: Panel | Draw, settings: Settings) -> None:
+        first = lookback(settings)
+        if isinstance(source, Panel):
+            check_length(settings, len(source))
+            prices = source
+            settings = settings.updated(episode_bars=min(settings.episode_bars, len(source) - first - 1))
+        else:
+            rng = np.random.default_rng(settings.seed)
+            prices = source(rng, 1, first + 2 + MOST_POOLED // len(source(rng, 1, 2).names))
+        self.assets = list(prices.names)
+        self.inputs = channel_names(settings)
+        self.action_space = gym.spaces.Box(-1.0 if settings.short else 0.0, 1.0, (len(self.assets),))
+        super().__init__(
+            source, settings, Preprocessing.pooled(prices, settings), Costs.of_training(settings, prices), prices
+        )
+
+    def _enter(self, prices: Panel) -> None:
+        super()._enter(prices)
+        self._inputs = CrossSection(prices, self.settings, self.fit, np.float32)
+
+    def _observation(self) -> np.ndarray:
+        inputs = self._inputs
+        row = self._rows[0]
+        bar = row - inputs.first
+        features = np.zeros((len(self.assets), *inputs.rows.shape[1:]), np.float32)
+        features[inputs.scored[bar]] = inputs.rows[inputs.starts[bar] : inputs.starts[bar + 1]]
+        weights = self._accounts.units[0] * inputs.prices.close[row] / (self._equity if self._equity > 0 else np.inf)
+        return np.column_stack([features.reshape(len(self.assets), -1), inputs.prices.members[row], weights])
+
+    def _choice(self, action: ArrayLike) -> tuple[int, Forecast]:
+        weights = np.asarray(action, float)
+        if weights.shape != (len(self.assets),) or not np.isfinite(weights).all():
+            raise gym.error.InvalidAction(f"The action must be {len(self.assets)} finite weights, one for each asset.")
+        return TABULATED, Forecast.of(weights[None])

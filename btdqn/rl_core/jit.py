@@ -24,3 +24,8 @@ def jit(**options: Any) -> Callable[[Function], Function]:
 def compiled(function: Function) -> Function:
     """Compile a function that allocates nothing, which spares it the cost of counting references to arrays."""
     return jit(**OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function into its callers. Only such a function can return a tuple that holds a record."""
+    return jit(inline="always", **OPTIONS)(function)

@@ -11,7 +11,7 @@ import torch
 from btdqn.progress import Progress
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.dqn.learner import Learner
-from btdqn.rl_core.dqn.loop import EPISODE_FIGURES, EPOCH_FIGURES, Loop
+from btdqn.rl_core.dqn.loop import Loop
 from btdqn.rl_core.dqn.network import Network, device_named, one_thread
 from btdqn.rl_core.dqn.policy import Blend, Policy
 from btdqn.rl_core.dqn.training_set import TrainingSet
@@ -21,17 +21,17 @@ from btdqn.rl_core.evidence.drift import posterior_drift
 from btdqn.rl_core.evidence.folds import extend_folds, left_out, training_mask
 from btdqn.rl_core.evidence.out_of_fold import Evidence, gather
 from btdqn.rl_core.evidence.screening import screen
+from btdqn.rl_core.execution.simulator import Simulator
 from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.inputs import Inputs
 from btdqn.rl_core.market.panel import Panel
 from btdqn.rl_core.market.preprocessing import Preprocessing
 from btdqn.rl_core.market.ranges import ranges_of
 from btdqn.rl_core.memory import check_memory
+from btdqn.rl_core.portfolio.costs import Costs
+from btdqn.rl_core.portfolio.rules import Rules
+from btdqn.rl_core.portfolio.tasks import task_of
 from btdqn.rl_core.price_paths import Draw, episode_starts, lay_out
-from btdqn.rl_core.trading.account import new_accounts
-from btdqn.rl_core.trading.rules import Rules
-from btdqn.rl_core.trading.simulator import Simulator
-from btdqn.rl_core.trading.tasks.catalogue import make_rules, task_of, training_fee
 from btdqn.settings import Settings
 
 CENTRED_ON = 1000  # bars, which give a mean to within 3% of a deviation
@@ -53,15 +53,18 @@ class BaseTraining:
     preprocessing: Preprocessing
     network: Network
     centres: np.ndarray
+    figures: tuple[str, ...]  # what it records of each episode
     unit = 1.0
 
     def __init__(self, settings: Settings, bar_seconds: float, synthetic: bool, earlier: Agent | None) -> None:
         """`earlier` is an agent to go on from. Bars that are `synthetic` do not count as seen."""
         self.asked = self.settings = settings
-        self.bar_seconds, self.synthetic, self.earlier = bar_seconds, synthetic, earlier
-        self.rng = np.random.default_rng([settings.seed, len(earlier.episodes["reward"]) if earlier else 0])
-        self.episodes = copy.deepcopy(earlier.episodes) if earlier else {name: [] for name in EPISODE_FIGURES}
-        self.epochs = copy.deepcopy(earlier.epochs) if earlier else {name: [] for name in EPOCH_FIGURES}
+        self.bar_seconds = bar_seconds
+        self.synthetic = synthetic
+        self.earlier = earlier
+        self.rng = np.random.default_rng([settings.seed, len(earlier.episodes["loss"]) if earlier else 0])
+        self.episodes = {name: list(earlier.episodes[name]) if earlier else [] for name in self.figures}
+        self.epochs = copy.deepcopy(earlier.epochs) if earlier else {"episode": [], "agent": [], "benchmark": []}
         self.facts: dict[str, Any] = {}
 
     def _measure(self, prices: Panel, measured: Preprocessing) -> None:
@@ -119,9 +122,6 @@ class BaseTraining:
         blend, evidence = self._blend_and_evidence()
         if evidence and self.remembered and earlier and earlier.evidence:
             evidence = evidence.pooled(earlier.evidence, self.remembered)
-        # An allocation moves by degrees, and so cannot flip.
-        if evidence and self.same and self.same.settings.min_evidence is not None and not self.same.task.universe:
-            evidence = replace(evidence, incumbent=not self.same.holds)
         agent = Agent(
             settings=self.asked,
             assets=self.prices.names,
@@ -148,6 +148,8 @@ class BaseTraining:
 class Training(BaseTraining):
     """On a few aligned assets, or on fresh paths."""
 
+    figures = ("reward", "profit", "loss", "epsilon")
+
     def __init__(
         self,
         source: Panel | Draw,
@@ -165,7 +167,7 @@ class Training(BaseTraining):
         self.data = data = self._training_set(paths)
         self.unit = self.same.unit if self.same else self._typical_reward()
         rules, shape = data.simulator.rules, data.inputs.at(np.arange(1)).shape[:3]
-        check_memory(self.settings, shape[0], shape[2], len(rules.moves), new_accounts(1, len(prices.names), 0).size)
+        check_memory(self.settings, shape[0], shape[2], len(rules.moves), 6 + 4 * len(prices.names))
         rows = data.segments.ravel() - data.inputs.first
         self.centres = data.inputs.at(rows[:: -(-len(rows) // CENTRED_ON)]).mean(axis=(0, 1, 3))
         learner = self._learner(rules, shape, self._screened(), data.segments.size)
@@ -176,7 +178,8 @@ class Training(BaseTraining):
     def _training_set(self, paths: np.ndarray) -> TrainingSet:
         settings, prices, fit, task = self.settings, self.prices, self.preprocessing, task_of(self.settings)
         space = task.action_space(settings, prices.names, fit.hedge)
-        simulator = Simulator(make_rules(settings, space, fit, training_fee(settings), fit.slippage), prices)
+        costs = Costs.fixed(settings, len(prices.names), fit.slippage).at_fee(settings.training_fee)
+        simulator = Simulator(Rules.of(settings, space, fit), costs, prices)
         inputs = Inputs(prices, settings, fit, task.spread)
         units = np.full(len(prices), _typical_change(np.log(prices.close), paths))
         if settings.head == "cost":
@@ -209,14 +212,19 @@ class Training(BaseTraining):
         self.loop.run(episode_starts(self.data.paths, self.settings, self.rng, self.drawn), progress)
 
     def _blend_and_evidence(self) -> tuple[Blend, Evidence | None]:
-        if not self.settings.calibrate:
-            return self.policy.blend, gather(self.policy, self.data, None) if self.settings.members > 1 else None
-        calibration, earlier = Calibration(self.policy, self.data), self.earlier if self.remembered else None
+        blend = self.policy.blend
+        values = None
+        if self.settings.calibrate:
+            calibration = Calibration(self.policy, self.data)
+            blend = self._with_earlier(calibration.blend())
+            values = calibration.cross_fitted(self._with_earlier)
+        if self.settings.members == 1:
+            return blend, None
+        incumbent = bool(self.same and self.same.settings.min_evidence is not None and not self.same.holds)
+        return blend, replace(gather(self.policy, self.data, values), incumbent=incumbent)
 
-        def with_earlier(blend: Blend) -> Blend:
-            return earlier.blend.towards(blend, self.novelty) if earlier else blend
-
-        return with_earlier(calibration.blend()), gather(self.policy, self.data, calibration.cross_fitted(with_earlier))
+    def _with_earlier(self, blend: Blend) -> Blend:
+        return self.earlier.blend.towards(blend, self.novelty) if self.earlier and self.remembered else blend
 
 
 def _typical_change(series: np.ndarray, paths: np.ndarray) -> float:

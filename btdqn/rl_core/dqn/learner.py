@@ -35,9 +35,13 @@ class Batch(NamedTuple):
 class Learner:
     def __init__(self, network: Network, settings: Settings, rate: float) -> None:
         """`rate` is the learning rate at the start."""
-        self.network, self.target = network, copy.deepcopy(network).eval().requires_grad_(False)
+        self.network = network
+        # Moving the copy lays a recurrent layer's weights out in one piece again, as cuDNN wants them.
+        self.target = copy.deepcopy(network).to(network.gpu).eval().requires_grad_(False)
         self.optimizer = OPTIMIZERS[settings.optimizer](network.parameters(), rate, weight_decay=settings.weight_decay)
-        self.settings, self.rate, self.updates = settings, rate, 0
+        self.settings = settings
+        self.rate = rate
+        self.updates = 0
 
     def q_and_target(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Q(s, a) and r + gamma * Q_target(s', argmax Q(s', .)), each (batch, branches, members) and scaled."""
@@ -45,7 +49,9 @@ class Learner:
             next_q = self.target(batch.next_state)
             best = (self.network(batch.next_state) if self.settings.double else next_q).max(2, keepdim=True).indices
             target = batch.rewards + batch.discounts * next_q.gather(2, best).squeeze(2)
-        q = self.network(batch.state, dropout=True).squeeze(1).take_along_dim(batch.actions, 1)
+        # Only in this mode does dropout act, and does cuDNN allow a backward pass through a recurrent layer.
+        q = self.network.train()(batch.state).squeeze(1).take_along_dim(batch.actions, 1)
+        self.network.eval()
         return q * batch.scale, target * batch.scale
 
     def update(self, batch: Batch, importance: Tensor, progress: float) -> tuple[float, Tensor]:

@@ -9,10 +9,10 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from btdqn.errors import SettingsError
+from btdqn.errors import SettingsError, setting
 from btdqn.rl_core.dqn.encoders import ENCODERS, Dense, LayerFactory, Stack
-from btdqn.rl_core.trading.rules import Rules
-from btdqn.rl_core.trading.tasks.catalogue import task_of
+from btdqn.rl_core.portfolio.rules import Rules
+from btdqn.rl_core.portfolio.tasks import task_of
 from btdqn.settings import Settings
 
 ACTIVATIONS_AT_ONCE = 150_000  # so that a block of bars stays in the processor's cache
@@ -28,9 +28,11 @@ class State(NamedTuple):
 def device_named(name: str) -> torch.device:
     kind, _, number = name.partition(":")
     if kind not in ("cpu", "cuda") or (number and not number.isdecimal()):
-        raise SettingsError(f"device must be cpu, cuda or cuda:N, not {name!r}.")
+        raise SettingsError(f"{setting('device')} must be cpu, cuda or cuda:N, not {name!r}.")
     if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
-        raise SettingsError(f"device={name}, but torch finds no such GPU here. Use device=cpu.")
+        raise SettingsError(
+            f"{setting('device', name)}, but torch finds no such GPU here. Use {setting('device', 'cpu')}."
+        )
     return torch.device(name)
 
 
@@ -128,7 +130,9 @@ class Network(nn.Module):
         """`shape` is that of one bar's inputs: (groups, history, channels)."""
         super().__init__()
         factory = LayerFactory(settings, torch.Generator().manual_seed(seed))
-        self.shape, self.members, self.shared, self.dropout = shape, settings.members, settings.shared, settings.dropout
+        self.shape = shape
+        self.members = settings.members
+        self.shared = settings.shared
         groups = shape[0]
         self.encoder = ENCODERS[settings.encoder](factory, self.members * (1 if self.shared else groups), *shape[1:])
         self.head = (CostHead if settings.head == "cost" else JointHead)(factory, rules, shape, self.encoder.width)
@@ -154,14 +158,9 @@ class Network(nn.Module):
         tensor = torch.from_numpy(np.ascontiguousarray(array, self.kind))
         return tensor.to(self.gpu) if self.gpu else tensor
 
-    def forward(self, state: State, dropout: bool = False) -> Tensor:
+    def forward(self, state: State) -> Tensor:
         """Q-values (batch, branches, actions, members) of several accounts on each bar."""
-        if self.dropout:
-            self.train(dropout)
-        q = self.q(self.values(state.inputs, state.volatility), state.accounts)
-        if self.dropout:
-            self.eval()
-        return q
+        return self.q(self.values(state.inputs, state.volatility), state.accounts)
 
     def values(self, inputs: Tensor, volatility: Tensor) -> Tensor:
         """All that can be known of some bars without an account: (members and their linear models, width, batch)."""

@@ -7,12 +7,15 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from btdqn.rl_core.dqn.network import Network
+from btdqn.rl_core.dqn.folded import FoldedEnsemble
+from btdqn.rl_core.dqn.network import Network, one_thread
+from btdqn.rl_core.execution.simulator import Rollout, Simulator
 from btdqn.rl_core.market.inputs import Inputs
+from btdqn.rl_core.market.panel import Panel
 from btdqn.rl_core.market.preprocessing import Preprocessing
-from btdqn.rl_core.trading.account import CASH, units_of
-from btdqn.rl_core.trading.rules import GREEDY, TABULATED
-from btdqn.rl_core.trading.simulator import Rollout, Simulator
+from btdqn.rl_core.portfolio.account import Account
+from btdqn.rl_core.portfolio.rules import GREEDY, TABULATED, Forecast
+from btdqn.rl_core.portfolio.tasks import task_of
 from btdqn.settings import Settings
 
 
@@ -31,13 +34,13 @@ class Blend:
         return Blend(weights, bias)
 
 
-def account_inputs(settings: Settings, fit: Preprocessing, exposures: np.ndarray, accounts: np.ndarray) -> np.ndarray:
+def account_inputs(settings: Settings, fit: Preprocessing, exposures: np.ndarray, accounts: Account) -> np.ndarray:
     """What the joint head is told of some accounts, given their exposures."""
     if settings.account_inputs == "none":
         return exposures * 0
     if settings.account_inputs == "units":
-        exposures[:, 0] = accounts[:, CASH] / settings.cash
-        exposures[:, 1 : len(fit.typical) + 1] = units_of(accounts) * fit.typical / settings.cash
+        exposures[:, 0] = accounts.state["cash"] / settings.cash
+        exposures[:, 1 : len(fit.typical) + 1] = accounts.units * fit.typical / settings.cash
     return exposures
 
 
@@ -48,11 +51,15 @@ class Policy:
     fit: Preprocessing
     blend: Blend
 
+    def inputs(self, prices: Panel) -> Inputs:
+        return Inputs(prices, self.settings, self.fit, task_of(self.settings).spread)
+
     def market(self, inputs: Inputs, rows: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         """Some bars as the network takes them; row 0 is the first after the warm-up."""
         return self.network.tensor(inputs.at(rows)), self.network.tensor(inputs.volatility.take(rows, axis=0).T)
 
     @torch.inference_mode()
+    @one_thread()
     def _in_blocks(
         self, inputs: Inputs, rows: np.ndarray, mix: Callable[[np.ndarray, slice], np.ndarray]
     ) -> np.ndarray:
@@ -80,20 +87,31 @@ class Policy:
         members = self.network.members
         return np.repeat(self.blend.weights, members) / members, np.array(self.blend.bias)[:, None]
 
+    @cached_property
+    def _folded(self) -> FoldedEnsemble | None:
+        return FoldedEnsemble.of(self.network, self.settings, self._blend[0])
+
     def values(self, inputs: Inputs, rows: np.ndarray, out_of_fold: np.ndarray | None = None) -> np.ndarray:
         """For the cost head, the blended values (rows, exposure); for the joint head, (rows, members, width)."""
         if self.settings.head == "joint":
             return self._in_blocks(inputs, rows, lambda block, _: block).transpose(2, 0, 1)
         weights, bias = self._blend
-        if out_of_fold is None:
+        if out_of_fold is None and len(rows) == 1 and self._folded:
+            values = self._folded.values(inputs.at(rows), inputs.volatility[rows[0]])
+        elif out_of_fold is None:
             values = self._in_blocks(inputs, rows, lambda block, _: weights @ block.transpose(1, 0, 2))
         else:
             values = np.array(self.blend.weights) @ self.model_values(inputs, rows, out_of_fold).transpose(2, 0, 1)
         values[: len(bias)] += bias * inputs.mean_volatility[rows]
         return np.ascontiguousarray(values.T)
 
+    def forecast(self, inputs: Inputs, rows: np.ndarray) -> Forecast:
+        """The joint head's values are no forecast for the sizing, which is given its action: see `joint_q`."""
+        return Forecast.of(self.values(inputs, rows))
+
     @torch.inference_mode()
-    def joint_q(self, values: np.ndarray, exposures: np.ndarray, accounts: np.ndarray) -> np.ndarray:
+    @one_thread()
+    def joint_q(self, values: np.ndarray, exposures: np.ndarray, accounts: Account) -> np.ndarray:
         """(accounts, actions, members), each account on its own bar."""
         tensor = self.network.tensor
         q = self.network.q(
@@ -103,10 +121,11 @@ class Policy:
         return q.cpu().numpy()[:, 0]
 
     @torch.inference_mode()
+    @one_thread()
     def _by_holding(self, values: np.ndarray, holdings: int, out_of_fold: np.ndarray | None) -> np.ndarray:
         """(rows, holdings): the joint head's choice from each holding, where that is all it sees of an account."""
         network, best = self.network, np.empty((len(values), holdings))
-        shown = network.tensor(account_inputs(self.settings, self.fit, np.eye(holdings), np.empty(0))[None])
+        shown = network.tensor(np.eye(holdings)[None] * (self.settings.account_inputs != "none"))
         for start in range(0, len(values), network.block):
             part = slice(start, start + network.block)
             q = network.q(network.tensor(values[part].transpose(1, 2, 0)), shown).numpy(force=True)
@@ -118,7 +137,7 @@ class Policy:
         simulator: Simulator,
         inputs: Inputs,
         rows: np.ndarray,
-        accounts: np.ndarray,
+        accounts: Account,
         actions: np.ndarray,
         *,
         out_of_fold: np.ndarray | None = None,
@@ -131,18 +150,19 @@ class Policy:
         bars = rows[:, None] + np.arange(actions.shape[1])
         votes = None if out_of_fold is None else out_of_fold[bars.ravel()]
         values = self.values(inputs, bars.ravel() - inputs.first, votes)
-        values = values.reshape(*bars.shape, *values.shape[1:])
         if self.settings.head == "cost":
-            return simulator.rollout(rows, accounts, actions, values, floor=floor, log=log)
+            return simulator.rollout(rows, accounts, actions, Forecast.of(values), floor=floor, log=log)
         rules = simulator.rules
         if rules.slots == len(rules.weights) and rules.terms == 1 and actions.shape[1] > rules.slots:
-            best = self._by_holding(values.reshape(bars.size, *values.shape[2:]), rules.slots, votes)
+            best = Forecast.of(self._by_holding(values, rules.slots, votes))
             listed = np.where(actions == GREEDY, TABULATED, actions)
-            return simulator.rollout(rows, accounts, listed, best.reshape(*bars.shape, -1), floor=floor, log=log)
+            return simulator.rollout(rows, accounts, listed, best, floor=floor, log=log)
+        values = values.reshape(*bars.shape, *values.shape[1:])
         rollouts = []
         for step, now in enumerate(bars.T.copy()):
             q = self.joint_q(values[:, step], simulator.exposures(now, accounts), accounts)
-            best = (q if out_of_fold is None else q * out_of_fold[now, None]).sum(2).argmax(1)
-            chosen = np.where(actions[:, step] == GREEDY, best, actions[:, step])
+            greedy = (q if out_of_fold is None else q * out_of_fold[now, None]).sum(2).argmax(1)
+            chosen = np.where(actions[:, step] == GREEDY, greedy, actions[:, step])
             rollouts.append(simulator.rollout(now, accounts, chosen[:, None], floor=floor, log=log))
+            accounts = rollouts[-1].last
         return Rollout.joined(rollouts)

@@ -2,19 +2,22 @@
 
 import numpy as np
 
+from btdqn.rl_core.execution.simulator import Rollout
 from btdqn.rl_core.jit import compiled
-from btdqn.rl_core.trading.rules import NO_ACTION
-from btdqn.rl_core.trading.simulator import Rollout
+from btdqn.rl_core.portfolio.account import Account
+from btdqn.rl_core.portfolio.rules import NO_ACTION
 
 GOLDEN = (5**0.5 - 1) / 2
 SMALLEST_ERROR = 1e-3  # so that every step can be drawn again
 
 
 class Replay:
-    def __init__(self, capacity: int, width: int) -> None:
-        self.capacity, self.count, self.turned = capacity, 0, 0.0
-        self.rows, self.actions = np.zeros(capacity, np.int64), np.zeros(capacity, np.int64)
-        self.accounts = np.zeros((capacity, width))
+    def __init__(self, capacity: int, assets: int) -> None:
+        self.capacity = capacity
+        self.count = 0
+        self.turned = 0.0
+        self.rows, self.actions = np.zeros((2, capacity), np.int64)
+        self.accounts = Account.batch(capacity, assets)
         self.following = np.full(capacity, -1)  # the running number of the episode's next step
         self.latest = np.zeros(0, np.int64)  # the same, of each running episode's last step
 
@@ -34,7 +37,9 @@ class Replay:
         following = np.full_like(numbers, -1)
         following[:, :-1] = numbers[:, 1:]
         self.rows[places] = (rows[:, None] + np.arange(taken.shape[1]))[kept]
-        self.accounts[places], self.actions[places] = rollout.accounts[kept], rollout.actions[kept]
+        for stored, part in zip(self.accounts, rollout.accounts, strict=True):
+            stored[places] = part[:, :-1][kept]
+        self.actions[places] = rollout.actions[kept]
         self.following[places] = following[kept]
         return places
 
@@ -58,8 +63,8 @@ class Replay:
 class PrioritizedReplay(Replay):
     """Draws a step in proportion to |error| ** alpha (Schaul et al. 2016), from a tree of partial sums."""
 
-    def __init__(self, capacity: int, width: int, alpha: float) -> None:
-        super().__init__(capacity, width)
+    def __init__(self, capacity: int, assets: int, alpha: float) -> None:
+        super().__init__(capacity, assets)
         self.alpha, self.highest = alpha, 1.0
         self.leaves = 1 << (capacity - 1).bit_length()
         self.tree = np.zeros(2 * self.leaves)

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from btdqn.rl_core.execution.simulator import RUIN, Simulator
 from btdqn.rl_core.market.inputs import Inputs
 from btdqn.rl_core.market.panel import OPEN
-from btdqn.rl_core.trading.simulator import RUIN, Simulator
 
 SEGMENT = 1000  # bars traded with one account in a test
 MOST_SEGMENTS = 200

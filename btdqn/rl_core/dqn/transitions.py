@@ -7,7 +7,8 @@ from btdqn.rl_core.dqn.network import State
 from btdqn.rl_core.dqn.policy import Policy, account_inputs
 from btdqn.rl_core.dqn.replay import Replay
 from btdqn.rl_core.dqn.training_set import TrainingSet
-from btdqn.rl_core.trading.rules import NO_ACTION
+from btdqn.rl_core.portfolio.account import Account
+from btdqn.rl_core.portfolio.rules import NO_ACTION
 
 # Where up to 243 actions mix at most six slots, a few of them teach the cost head as much as all would.
 SAMPLED_ACTIONS = 4
@@ -29,11 +30,15 @@ class Transitions:
             return rng.integers(len(rules.moves), size=(len(places), SAMPLED_ACTIONS, 1))
         return np.tile(np.arange(len(rules.moves))[:, None], (len(places), 1, 1))
 
-    def batch(self, rows: np.ndarray, accounts: np.ndarray, actions: np.ndarray) -> Batch:
-        data, gamma, tensor = self.data, self.settings.discount, self.policy.network.tensor
+    def batch(self, rows: np.ndarray, accounts: Account, actions: np.ndarray) -> Batch:
+        data = self.data
+        gamma = self.settings.discount
+        tensor = self.policy.network.tensor
         after, rewards, discounts = data.simulator.branch(rows, accounts, actions, gamma, from_open=self.cost_head)
-        steps, unit = (actions[:, 0] != NO_ACTION).sum(1), data.unit[rows]
-        state, first = self._state(rows, accounts[:, None]), tensor(actions[:, :, :1]).long()
+        steps = (actions[:, 0] != NO_ACTION).sum(1)
+        unit = data.unit[rows]
+        state = self._state(rows, accounts)
+        first = tensor(actions[:, :, :1]).long()
         earned = tensor(rewards[..., None] / (1 if self.cost_head else self.reward_unit))
         if self.settings.calibrate:
             # Each network is spared the drift of its bars, and has only the timing to learn.
@@ -50,13 +55,13 @@ class Transitions:
             mask=tensor(np.tile(data.mask.take(rows, axis=0), self.copies)[:, None]),
         )
 
-    def _state(self, rows: np.ndarray, accounts: np.ndarray) -> State:
-        """Of accounts (batch, branches, account)."""
-        simulator, policy = self.data.simulator, self.policy
-        each, flat = rows.repeat(accounts.shape[1]), accounts.reshape(-1, accounts.shape[2])
+    def _state(self, rows: np.ndarray, accounts: Account) -> State:
+        """Of the same number of accounts on each row."""
+        simulator = self.data.simulator
+        each = rows.repeat(len(accounts.state) // len(rows))
         if self.cost_head:
-            shown = simulator.afterstates(each, flat)
+            shown = simulator.afterstates(each, accounts)
         else:
-            shown = account_inputs(self.settings, policy.fit, simulator.exposures(each, flat), flat)
-        shown = shown.reshape(*accounts.shape[:2], *shown.shape[1:])
-        return State(*policy.market(self.data.inputs, rows - self.data.inputs.first), policy.network.tensor(shown))
+            shown = account_inputs(self.settings, self.policy.fit, simulator.exposures(each, accounts), accounts)
+        market = self.policy.market(self.data.inputs, rows - self.data.inputs.first)
+        return State(*market, self.policy.network.tensor(shown.reshape(len(rows), -1, *shown.shape[1:])))

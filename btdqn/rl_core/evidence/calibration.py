@@ -13,8 +13,8 @@ from btdqn.rl_core.dqn.policy import Blend, Policy
 from btdqn.rl_core.dqn.training_set import TrainingSet
 from btdqn.rl_core.evidence.drift import posterior_drift
 from btdqn.rl_core.evidence.folds import FOLDS
-from btdqn.rl_core.trading.account import new_accounts, units_of
-from btdqn.rl_core.trading.rules import GREEDY
+from btdqn.rl_core.portfolio.account import Account
+from btdqn.rl_core.portfolio.rules import GREEDY, Forecast
 from btdqn.settings import Settings
 
 HORIZONS = (4.0, 16.0, 64.0, 256.0)  # bars: where the search starts
@@ -24,7 +24,7 @@ PLANNING_SEGMENTS = 8
 def plain_blend(settings: Settings, data: TrainingSet, drift: np.ndarray) -> Blend:
     """The mean of all networks and linear models as they are, with the drift that they were spared."""
     # Beyond the next bar, being in the better slot already is worth no more than the cost of moving there.
-    cost_rate = data.simulator.rules.cost_rate / data.unit[data.segments].mean()
+    cost_rate = data.simulator.rules.learned_rate / data.unit[data.segments].mean()
     later = np.clip(drift * settings.discount / (1 - settings.discount), -cost_rate, cost_rate)
     return Blend([0.5, 0.5], (drift + later).tolist())
 
@@ -34,7 +34,7 @@ class Calibration:
         rows, rules = data.segments.ravel(), data.simulator.rules
         self.settings, self.data, unit = policy.settings, data, data.unit[rows, None]
         self.models = policy.model_values(data.inputs, rows - data.inputs.first, data.out_of_fold[rows])
-        fresh = new_accounts(1, rules.weights.shape[1], policy.settings.cash)
+        fresh = Account.batch(1, rules.weights.shape[1], policy.settings.cash)
         usable = np.flatnonzero(data.simulator.afterstates(rows[:1], fresh)[0, :, : rules.slots].any(axis=0))
         self._regression = np.array([part[:, usable] for part in (*(self.models / unit), data.returns)])
         forecast = np.tensordot(self._slopes(slice(None)), self.models, 1)
@@ -55,7 +55,7 @@ class Calibration:
         return plain_blend(self.settings, self.data, drift).towards(calibrated, share)
 
     def cross_fitted(self, adjust: Callable[[Blend], Blend]) -> np.ndarray:
-        """(segments, bars, exposure): each fold's values, under a blend that was fitted on the other folds."""
+        """(rows of the segments, exposure): each fold's values, under a blend that was fitted on the other folds."""
         data, rows = self.data, self.data.segments.ravel()
         values, volatility = np.empty(self.models.shape[1:]), data.inputs.mean_volatility[rows - data.inputs.first]
         for member in range(min(FOLDS, self.settings.members)):
@@ -63,7 +63,7 @@ class Calibration:
             blend = adjust(self.blend(others) if others.sum() > 1 else Blend([0.5, 0.5], [0.0] * data.returns.shape[1]))
             values[own] = np.tensordot(blend.weights, self.models[:, own], 1)
             values[own, : len(blend.bias)] += volatility[own, None] * blend.bias
-        return values.reshape(*data.segments.shape, -1)
+        return values
 
 
 def _centred(values: np.ndarray) -> np.ndarray:
@@ -93,13 +93,15 @@ def _best_horizon(policy: Policy, data: TrainingSet, forecast: np.ndarray) -> fl
     slots, assets = simulator.rules.slots, len(simulator.prices.names)
 
     def gain(horizon: float) -> float:
-        accounts = new_accounts(len(rows), assets, policy.settings.cash)
-        rollout = simulator.rollout(rows[:, 0].copy(), accounts, np.full(rows.shape, GREEDY), horizon * forecast)
-        shares = simulator.exposures(rows.ravel(), rollout.accounts.reshape(rows.size, -1))[:, :slots]
+        accounts = Account.batch(len(rows), assets, policy.settings.cash)
+        values = Forecast.of(horizon * forecast.reshape(rows.size, -1))
+        rollout = simulator.rollout(rows[:, 0].copy(), accounts, np.full(rows.shape, GREEDY), values)
+        found = rollout.accounts.map(lambda part: part[:, :-1].copy())
+        shares = simulator.exposures(rows.ravel(), found.flattened())[:, :slots]
         weights = (shares @ data.slot_weights).reshape(*rows.shape, assets)
-        traded = np.abs(np.diff(weights, axis=1)) * (np.diff(units_of(rollout.accounts), axis=1) != 0)
+        traded = np.abs(np.diff(weights, axis=1)) * (np.diff(found.units, axis=1) != 0)
         earned = np.vdot(shares.reshape(*rows.shape, slots)[:, 1:], forecast[:, :-1, :slots])
-        return earned - simulator.rules.cost_rate * traded.sum()
+        return earned - simulator.rules.learned_rate * traded.sum()
 
     gains = {horizon: gain(horizon) for horizon in HORIZONS}
     for factor in (2, 2**0.5, 2**0.25):

@@ -7,7 +7,7 @@ after one crash. So each asset's Sharpe ratio has a normal prior, and the agent 
 import numpy as np
 
 from btdqn.rl_core.dqn.training_set import TrainingSet
-from btdqn.rl_core.trading.rules import FLAT
+from btdqn.rl_core.portfolio.tasks import FLAT
 
 # What holding is expected to earn. A year's bars measure a Sharpe ratio to within 1, so four years' worth of belief
 # is a standard deviation of 0.5: one asset in six is expected to lose money.

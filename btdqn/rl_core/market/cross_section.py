@@ -35,6 +35,12 @@ def mean_among(values: np.ndarray, among: np.ndarray) -> np.ndarray:
     return np.einsum("ba,ba...->b...", weights, values)[:, None]
 
 
+def centred_among(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The values (bars, assets) that are `among`, less their mean on each bar. A lone one is set against cash."""
+    several = among.sum(axis=1, keepdims=True) > 1
+    return (values - mean_among(values, among) * several) * among
+
+
 class CrossSection:
     """Row 0 of each array by bar is the first bar after the warm-up."""
 
@@ -42,7 +48,7 @@ class CrossSection:
         self.prices, self.settings, self.first = prices, settings, lookback(settings)
         back, window = self.first, int(settings.window or 1)
         # (bars, assets): the members with a whole window behind them. Of the others the network has no opinion.
-        self.scored = prices.members[back:] & (prices.status[:-back] != UNLISTED)
+        self.scored = prices.members[back:] & (prices.listing[:-back] != UNLISTED)
         self.starts = np.append(0, np.cumsum(self.scored.sum(axis=1)))  # where each bar's rows begin
         self.rows = np.empty((self.starts[-1], int(settings.history or 1), len(channel_names(settings))), dtype)
         self.variance = np.empty(self.scored.shape)  # of each asset's return against the others'

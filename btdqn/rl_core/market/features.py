@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from btdqn.errors import SettingsError
+from btdqn.errors import SettingsError, setting
 from btdqn.rl_core.jit import jit
 from btdqn.rl_core.market.panel import CLOSE, DAY, FIELDS, HIGH, LOW, VOLUME, Panel
 from btdqn.settings import Settings, suggestion
@@ -248,7 +248,7 @@ def parse_feature(text: str) -> tuple[str, tuple[int, ...]]:
     if name not in FEATURES or not re.fullmatch(r"[a-z]+([\s(:,_-]*\d++)*\s*\)?", text):
         raise SettingsError(
             f"There is no feature {text!r}.{suggestion(name, [*FEATURES, 'ohlcv'])} "
-            "A column of your own goes in the setting columns."
+            f"A column of your own goes in the setting {setting('columns')}."
         )
     usual = FEATURES[name].periods
     if periods and (len(periods) != len(usual) or min(periods) < 2 or periods[0] >= (*periods, np.inf)[1]):

@@ -60,7 +60,7 @@ class Preprocessing:
             )
         some = slice(None, None, -(-len(rows) // MOST_POOLED))
         rows, assets = (rows[some, None] + np.arange(2)).ravel(), assets[some].repeat(2)
-        pairs = Panel(("",), np.arange(len(rows)), prices.bars[rows, :, assets][..., None], prices.columns)
+        pairs = Panel.of(("",), np.arange(len(rows)), prices.bars[rows, :, assets][..., None], prices.columns)
         fit = cls.measure(
             pairs, settings.updated(slippage=settings.slippage or 0.0), False, np.arange(len(rows)) % 2 == 1
         )

@@ -4,14 +4,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from btdqn.rl_core.market.panel import FIELDS, Panel
+from btdqn.rl_core.market.panel import Panel
 
 # Widths of the training range. A crash takes a volatility index about 1 beyond its earlier range, and an RSI that
 # changes from fractions to percent lies about 60 beyond.
 FAR = 10.0
 STILL = 0.05  # of a column's usual step: one that shrank a hundredfold hardly ever moves by this much
 # If the longest pause in n bars is L, one of 3 L has a chance of about 1 in n cubed on each bar.
-PAUSES, SHORTEST_DEATH = 3, 10
+PAUSES, SHORTEST_SILENCE = 3, 10
 MOST_MEASURED = 5_000_000  # values, of the latest bars
 
 
@@ -41,25 +41,25 @@ class Range(NamedTuple):
         return Range(low, high, step, int(pause))
 
     @property
-    def death(self) -> int:
+    def dead_after(self) -> int:
         """The bars of standing still after which it counts as dead."""
-        return max(PAUSES * self.pause, SHORTEST_DEATH)
+        return max(PAUSES * self.pause, SHORTEST_SILENCE)
 
     def fault(self, prices: Panel, column: str, first: int, patience: int) -> tuple[int, str] | None:
         """The first row from `first` on at which the column is dead, or far out for `patience` bars, and why."""
         values, margin = _values(prices, column), FAR * (self.high - self.low)
         far = (values < self.low - margin) | (values > self.high + margin)
         # In a universe one asset's outlier is clipped, and must not stop all the others.
-        outside = far if prices.listing is None else 2 * far.sum(axis=1) > prices.members.sum(axis=1)
+        outside = 2 * far.sum(axis=1) > prices.members.sum(axis=1) if prices.universe else far
         if len(found := np.argwhere(_runs(outside)[first:] >= patience)):
             row = first + int(found[0, 0])
             value = values[row, far[row].argmax()]
             return row, f"is {value:.4g}, where it ran from {self.low:.4g} to {self.high:.4g} in training"
-        if len(found := np.argwhere(_runs(_still(values, self.step, prices))[first:] >= self.death)):
+        if len(found := np.argwhere(_runs(_still(values, self.step, prices))[first:] >= self.dead_after)):
             ends = np.isnan(values[first + found[0, 0] :]).all()
             hint = ". One that ends early may have been made from later bars, as a centred average is" * bool(ends)
             return first + int(found[0, 0]), (
-                f"has been empty or next to constant for {self.death:,} bars, where in training it moved by "
+                f"has been empty or next to constant for {self.dead_after:,} bars, where in training it moved by "
                 f"{self.step:.3g} at a time and never paused for more than {self.pause:,}{hint}"
             )
         return None
@@ -74,8 +74,8 @@ def ranges_of(prices: Panel, earlier: dict[str, Range]) -> dict[str, Range]:
 
 
 def _values(prices: Panel, column: str) -> np.ndarray:
-    values = prices.bars[:, len(FIELDS) + prices.columns.index(column)]
-    return np.where(np.isfinite(values) & (prices.listing is None or prices.members), values, np.nan)
+    values = prices.column(column)
+    return np.where(np.isfinite(values) & (prices.members if prices.universe else True), values, np.nan)
 
 
 def _still(values: np.ndarray, step: float, prices: Panel) -> np.ndarray:
@@ -84,7 +84,7 @@ def _still(values: np.ndarray, step: float, prices: Panel) -> np.ndarray:
     latest = np.maximum.accumulate(np.arange(len(values))[:, None] * ~np.isnan(values))
     moved = np.abs(np.diff(np.take_along_axis(values, latest, axis=0), axis=0, prepend=np.nan)) > STILL * step
     moved |= ~np.isnan(values) & ((~np.isnan(values)).cumsum(axis=0) == 1)
-    return ~np.asarray(moved if prices.listing is None else moved.any(axis=1))
+    return ~np.asarray(moved.any(axis=1) if prices.universe else moved)
 
 
 def _runs(flags: np.ndarray) -> np.ndarray:

@@ -5,7 +5,10 @@ from bidask import edge
 
 from btdqn.rl_core.market.panel import CLOSE, OPEN, VOLUME, Panel
 
-RECENT_BARS, BLOCK, FEWEST_BLOCKS = 2000, 50, 4
+RECENT_BARS = 2000
+BLOCK = 50  # bars
+FEWEST_BLOCKS = 4
+GROWTH = 2**0.5  # so an estimate is never older than three tenths of the history, and takes a few passes over it
 # Estimators also read the daily bars of liquid stocks as a spread, of up to 0.6 of a bar's standard deviation.
 BELIEVED_FROM = 0.6
 CONFIDENCE = 0.999  # so that about one asset of a thousand is charged by chance
@@ -13,21 +16,34 @@ LARGEST = 0.05  # as for the setting
 
 
 def half_spreads(prices: Panel) -> np.ndarray:
-    """(assets,): from each one's latest bars with trades, as a fraction of the price, to a thousandth of a percent."""
-    found = []
-    for asset in range(len(prices.names)):
-        bars = prices.bars[np.flatnonzero(prices.tradable[:, asset])[-RECENT_BARS:], :VOLUME, asset]
-        found.append(max(_price_step(bars), _estimated(bars)) / 2 if len(bars) >= BLOCK else 0.0)
-    return np.minimum(found, LARGEST).round(5)
+    """(assets,): from each one's latest bars with trades."""
+    own = (np.flatnonzero(tradable) for tradable in prices.tradable.T)
+    return np.array([_half_spread(prices, asset, rows) for asset, rows in enumerate(own)])
 
 
-def half_spreads_from(prices: Panel, row: int) -> np.ndarray:
-    """For a test that starts at `row`. An asset that is listed later pays half the price step of its first bars."""
-    halves = half_spreads(prices[: row + 1])
-    for asset in np.flatnonzero(prices.tradable[: row + 1].sum(axis=0) < BLOCK):
-        first = prices.bars[np.flatnonzero(prices.tradable[:, asset])[:BLOCK], :VOLUME, asset]
-        halves[asset] = round(min(_price_step(first) / 2, LARGEST), 5)
-    return halves
+def known_half_spreads(prices: Panel, first: int) -> np.ndarray:
+    """(bars, assets): as measured by each close, from the row `first` on.
+
+    An asset's spread is measured again whenever its history has grown by `GROWTH`. That depends neither on later bars
+    nor on where a test starts, so a decision on any bar knows the same spreads as a backtest.
+    """
+    found = np.zeros(prices.close.shape)
+    for asset, tradable in enumerate(prices.tradable.T):
+        rows = np.flatnonzero(tradable)
+        counts = np.round(BLOCK * GROWTH ** np.arange(64)).astype(int)
+        counts = counts[counts <= len(rows)]
+        superseded = max(np.count_nonzero(rows[counts - 1] <= first) - 1, 0)
+        for count in counts[superseded:]:
+            found[rows[count - 1] :, asset] = _half_spread(prices, asset, rows[:count])
+    return found
+
+
+def _half_spread(prices: Panel, asset: int, rows: np.ndarray) -> float:
+    """As a fraction of the price, to a thousandth of a percent."""
+    if len(rows) < BLOCK:
+        return 0.0
+    bars = prices.bars[rows[-RECENT_BARS:], :VOLUME, asset]
+    return round(min(max(_price_step(bars), _estimated(bars)) / 2, LARGEST), 5)
 
 
 def _price_step(bars: np.ndarray) -> float:

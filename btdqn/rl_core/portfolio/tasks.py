@@ -2,17 +2,15 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from btdqn.rl_core.trading.rules import ALLOCATION, BUY_SELL, FLAT, HOLDINGS, KEEP, REWARDS, AllocationRules, Rules
-from btdqn.settings import TASKS_OF, Settings
+from btdqn.settings import Settings
 
-if TYPE_CHECKING:  # reports read the traits, and must not wait for Numba
-    from btdqn.rl_core.market.preprocessing import Preprocessing
-
+HOLDINGS, BUY_SELL, ALLOCATION = range(3)  # how a task sizes its target: each has a module of that name
+FLAT = 0  # the first holding of every task
+KEEP = -1  # a move that leaves the holding as it is
 Moves = dict[str, Sequence[int]]  # an action's name: its row of Rules.moves
 
 
@@ -90,68 +88,13 @@ TASKS = {
 
 
 def default_task(settings: Settings, assets: int) -> str:
-    """Settings that only one kind of task has speak for that kind."""
-    if any(getattr(settings, name) for name, tasks in TASKS_OF.items() if tasks == ("allocation",)):
+    """Settings that only one kind of task, or only one learner, has speak for that kind."""
+    if ("allocation",) in settings.task_specific.values():
         return "allocation"
-    return "single" if assets == 1 else "rotation" if settings.unpooled else "allocation"
+    if assets == 1:
+        return "single"
+    return "rotation" if settings.unpooled else "allocation"
 
 
 def task_of(settings: Settings) -> Task:
     return TASKS[str(settings.task)]
-
-
-def make_rules(
-    settings: Settings,
-    space: ActionSpace,
-    fit: "Preprocessing",
-    fee: float,
-    slippage: float,
-    surcharges: ArrayLike = (),
-) -> Rules:
-    """The rules of a run that pays `fee` and `slippage`, for an agent that was fitted as `fit` says."""
-    # A switch pays twice, and may close a position that has grown; without this a dearer broker refuses every order.
-    surcharges = np.array(surcharges, float) if np.size(surcharges) else np.zeros(space.weights.shape[1])
-    paid = settings.fee if space.sizing == ALLOCATION else max(fee, settings.fee)  # that allows for each asset's own
-    costs = 2.5 * (paid + max(slippage, fit.slippage))
-    return (AllocationRules if space.sizing == ALLOCATION else Rules)(
-        sizing=space.sizing,
-        weights=space.weights,
-        turnover=np.abs(space.weights[:, None] - space.weights).sum(2),
-        moves=np.array(list(space.actions.values()), dtype=np.int64),
-        sequence=np.arange(space.weights.shape[1]) if space.sequence is None else space.sequence,
-        slots=space.slots,
-        legs=space.legs,
-        fallback=space.fallback,
-        fee=float(fee),
-        own_fee=settings.fee,
-        surcharges=surcharges,
-        slippage=float(slippage),
-        price_limit=settings.price_limit or 0.0,
-        interest=settings.interest,
-        cost_rate=training_fee(settings) + fit.slippage,
-        headroom=min(0.9, fit.gap + costs),
-        patient_headroom=min(0.9, costs + fit.gap / (4 if settings.headroom is None else 1)),
-        lot=settings.lot,
-        max_position=settings.max_weight or settings.max_position,
-        max_hold=float(settings.max_hold or 0),
-        stop_loss=settings.stop_loss or 0.0,
-        max_drawdown=settings.max_drawdown or 0.0,
-        drawdown_pause=float(settings.drawdown_pause or 0),
-        max_holdings=settings.max_holdings or 0,
-        target_volatility=(settings.target_volatility or 0.0) / fit.bars_a_year**0.5,
-        window=settings.window or 1,
-        short_cost=settings.interest / fit.bars_a_year / (1 - settings.discount) if settings.short else np.inf,
-        reward=REWARDS.index(settings.reward),
-    )
-
-
-def choosing_among(weights: np.ndarray, rules: Rules) -> Rules:
-    """The same costs and headroom, for a rule without limits whose actions are the rows of `weights`."""
-    actions, assets = weights.shape
-    unlimited = rules._replace(max_hold=0.0, stop_loss=0.0, max_drawdown=0.0, fallback=actions - 1)
-    plain = unlimited._replace(sequence=np.arange(assets), surcharges=np.zeros(assets))
-    return plain._replace(sizing=HOLDINGS, weights=weights, moves=np.arange(actions)[:, None])
-
-
-def training_fee(settings: Settings) -> float:
-    return settings.fee if settings.train_fee is None else settings.train_fee

@@ -1,1 +1,0 @@
-"""One decision at a time: for which account, what it is, and why."""

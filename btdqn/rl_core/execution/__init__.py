@@ -1,0 +1,1 @@
+"""From a target to orders and fills: the step that every engine takes, the simulator and the benchmark."""

@@ -1,1 +1,0 @@
-"""Tasks, the account, orders and the simulator."""

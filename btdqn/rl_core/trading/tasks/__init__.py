@@ -1,1 +1,0 @@
-"""The tasks: how an action becomes a target. No code outside this folder asks which task it is."""
