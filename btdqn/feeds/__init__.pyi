@@ -6,8 +6,7 @@ from .clock import bar_size as bar_size
 from .clock import parse_interval as parse_interval
 from .clock import size_name as size_name
 from .clock import to_nanoseconds as to_nanoseconds
-from .columns.reading import read_bars as read_bars
-from .columns.reading import read_market as read_market
+from .loader import fetch as fetch
+from .loader import read_bars as read_bars
+from .loader import read_market as read_market
 from .quality import check as check
-from .sources import as_market as as_market
-from .sources import fetch as fetch

@@ -12,7 +12,9 @@ import pandas as pd
 
 from btdqn.errors import DataError
 from btdqn.feeds.clock import DAY, MONTH, bar_size, to_float_days
-from btdqn.feeds.sources import as_market
+from btdqn.feeds.options import Options
+from btdqn.feeds.record import asset_of
+from btdqn.feeds.sources import read_assets
 from btdqn.feeds.vocabulary import COLUMNS, meaning
 
 _STANDARD = bt.feed.DataBase.lines.getlinealiases()
@@ -47,7 +49,7 @@ class ArrayFeed(bt.feed.DataBase):
     def __init__(self) -> None:
         frame, lines = self.p.dataname, self.getlinealiases()
         own = [*lines[len(_STANDARD) :], *{"openinterest"}.intersection(getattr(frame, "columns", ()))]
-        bars, *others = as_market(frame, columns=own).values()
+        (bars, _), *others = read_assets(frame, Options(columns=own)).values()
         if others:
             raise DataError("A feed holds one asset. Make one for each frame of read_market().")
         columns = {**bars, "datetime": to_float_days(bars.index.as_unit("us").asi8)}
@@ -112,7 +114,7 @@ def make_feed(bars: pd.DataFrame, name: str | None = None) -> ArrayFeed:
     vendors = {"adjusted"} if {*COLUMNS} <= {*bars} else {"adjusted", "time", *COLUMNS}
     numeric = [column for column in bars.select_dtypes(["number", "bool"]) if isinstance(column, str)]
     extras = tuple(column for column in numeric if column not in _STANDARD and meaning(column)[0] not in vendors)
-    return _feed_class(extras)(dataname=bars, name=name or bars.attrs.get("name", ""))
+    return _feed_class(extras)(dataname=bars, name=name or asset_of(bars, default_name="").reading.name)
 
 
 @cache

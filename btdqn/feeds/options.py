@@ -101,6 +101,8 @@ class Options:
     columns: Sequence[str] = ()  # the user's own numeric columns to keep
     progress: Progress | None = None
     parallel: bool = False  # read a large folder on all cores
+    clients: Mapping[str, Any] | None = None  # the user's own ccxt exchanges by name; for "yahoo", an HTTP session
+    keep_index: bool = True  # of a clean frame, unless an option changes the bars
 
     @classmethod
     def of(cls, **given: Any) -> "Options":
@@ -111,7 +113,7 @@ class Options:
         if unknown := given.keys() - known:
             raise SettingsError(f"There is no reading option {min(unknown)!r}. The options are {', '.join(known)}.")
         given = {key: value for key, value in given.items() if value is not None}
-        for key in given.keys() & {"columns", "tickers", "names", "trust"}:
+        for key in given.keys() & {"tickers", "names", "trust"}:
             listed = given[key].split(",") if isinstance(given[key], str) else given[key]
             given[key] = tuple(str(item).strip() for item in listed)
         if isinstance(given.get("tz"), str):
@@ -125,6 +127,11 @@ class Options:
         if first is not None and stop is not None and first >= stop:
             raise SettingsError(f"--start (start=) {options.start} is after --end (end=) {options.end}.")
         return options
+
+    @property
+    def changes_bars(self) -> bool:
+        """Whether a frame must go through the reader, even if it is clean."""
+        return any(getattr(self, name) != getattr(Options, name) for name in READING if name != "trust")
 
     def span(self, zone: Any) -> "tuple[pd.Timestamp | None, pd.Timestamp | None]":
         """The first time wanted and the first one too late, comparable with times in `zone` (None: no zone)."""

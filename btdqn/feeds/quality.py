@@ -11,7 +11,8 @@ import pandas as pd
 from btdqn.errors import DataError
 from btdqn.feeds.calendars.alignment import unite
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
-from btdqn.feeds.sources import Source, read_sources
+from btdqn.feeds.loader import Asset, load
+from btdqn.feeds.sources import Source
 from btdqn.rl_core.market.assets import MOST_LISTED, listed
 from btdqn.rl_core.market.panel import (
     CLOSE,
@@ -64,23 +65,23 @@ def check(*sources: Source, **options: Any) -> Checks:
 
     `read_as` has the label of the column that each field was read from, and `layout` is the same as one line.
     """
-    return check_market(read_sources(*sources, **options))
+    return check_market(load(sources, **{"keep_index": False} | options))
 
 
-def check_market(market: Mapping[str, pd.DataFrame]) -> Checks:
+def check_market(assets: Mapping[str, Asset]) -> Checks:
     """`check`, for bars that have been read."""
-    checks = Checks(_check(name, bars) for name, bars in market.items())
-    if len(market) > MOST_LISTED:
-        checks.summary = _summary(market, checks)
+    checks = Checks(_check(name, asset) for name, asset in assets.items())
+    if len(assets) > MOST_LISTED:
+        checks.summary = _summary(assets, checks)
     return checks
 
 
-def _summary(market: Mapping[str, pd.DataFrame], checks: Checks) -> tuple[str, ...]:
-    title, layouts = listed(list(market)), {found["layout"] for found in checks}
+def _summary(assets: Mapping[str, Asset], checks: Checks) -> tuple[str, ...]:
+    title, layouts = listed(list(assets)), {found["layout"] for found in checks}
     try:
-        frames, present = unite(market)
+        frames, present = unite({name: asset.bars for name, asset in assets.items()})
     except DataError as error:
-        return title, *_notes_once(market), f"Warning: {error}"
+        return title, *_notes_once(assets), f"Warning: {error}"
     times, lengths = next(iter(frames.values())).index, present.sum(axis=0)
     prices = replace(Panel.stack(times.asi8, frames), listing=listing_of(present))
     size = f"Bars of {size_name(bar_size(times))}" if len(times) > 1 else "Bars"
@@ -95,12 +96,12 @@ def _summary(market: Mapping[str, pd.DataFrame], checks: Checks) -> tuple[str, .
         f"{lengths.sum():,} in all, {lengths.min():,} to {lengths.max():,} for an asset",
         *(f"Read as: {layout}" for layout in layouts if layout and len(layouts) == 1),
         f"Repeats {repeats:,}, bars without volume {idle:,}, possible splits {len(splits):,}",
-        universe_note(market, present),
+        universe_note(assets, present),
         *(f"Warning: {warning}" for warning in warnings),
     )
 
 
-def universe_note(market: Mapping[str, pd.DataFrame], present: np.ndarray, eligible: str | None = None) -> str:
+def universe_note(assets: Mapping[str, Asset], present: np.ndarray, eligible: str | None = None) -> str:
     """All that reading a universe found. `present` (bars, assets) is as `unite` gives it."""
     status = listing_of(present)
     counts = {"start{} late": UNLISTED, "end{} early": DELISTED, "lack{} bars in between": HALTED}
@@ -109,41 +110,42 @@ def universe_note(market: Mapping[str, pd.DataFrame], present: np.ndarray, eligi
         for what, kind in counts.items()
         if (n := (status == kind).any(axis=0).sum())
     ]
-    size = f"The universe has {len(market):,} asset{'s' * (len(market) > 1)} on {len(present):,} bars"
-    told = _notes_once(market)
-    if eligible and (empty := sum(int(bars[eligible].isna().sum()) for bars in market.values())):
+    size = f"The universe has {len(assets):,} asset{'s' * (len(assets) > 1)} on {len(present):,} bars"
+    told = _notes_once(assets)
+    if eligible and (empty := sum(int(asset.bars[eligible].isna().sum()) for asset in assets.values())):
         told.append(f"On the {empty:,} bars where {eligible!r} is empty, the asset counts as not eligible.")
     return " ".join([f"{size}{': ' * bool(ragged)}{', '.join(ragged)}.", *told])
 
 
-def reading_notes(market: Mapping[str, pd.DataFrame]) -> list[str]:
+def reading_notes(assets: Mapping[str, Asset]) -> list[str]:
     """The reader's notes: each asset's own, or one for them all where they are many."""
-    if len(market) > MOST_LISTED:
-        return [" ".join(told)] if (told := _notes_once(market)) else []
+    if len(assets) > MOST_LISTED:
+        return [" ".join(told)] if (told := _notes_once(assets)) else []
     return [
-        note if len(market) == 1 else f"{name}: {note}"
-        for name, bars in market.items()
-        for note in bars.attrs.get("notes", ())
+        note if len(assets) == 1 else f"{name}: {note}"
+        for name, asset in assets.items()
+        for note in asset.reading.notes
     ]
 
 
-def _notes_once(market: Mapping[str, pd.DataFrame]) -> list[str]:
+def _notes_once(assets: Mapping[str, Asset]) -> list[str]:
     """The assets' notes. Those that differ only in their names and figures are told once."""
     kinds: dict[str, list[tuple[str, str]]] = {}
-    for name, bars in market.items():
-        for note in bars.attrs.get("notes", ()):
+    for name, asset in assets.items():
+        for note in asset.reading.notes:
             kind = re.sub(r"[\d,.:-]+", "", note.replace(f" {name} ", " "))
             kinds.setdefault(kind, []).append((name, note))
     told = []
     for (name, note), *others in kinds.values():
-        if note.startswith("Assets") or [own for _, own in others] == [note] * (len(market) - 1):
+        if note.startswith("Assets") or [own for _, own in others] == [note] * (len(assets) - 1):
             told.append(note)
         else:
             told.append(f"{name}: {note}" + f" The like holds for {len(others):,} more." * bool(others))
     return told
 
 
-def _check(name: str, bars: pd.DataFrame) -> dict[str, Any]:
+def _check(name: str, asset: Asset) -> dict[str, Any]:
+    bars, reading = asset
     size = bar_size(bars.index) if len(bars) > 1 else None
     gaps = _gaps(bars.index, size) if size else []
     values = bars[list(FIELDS)].to_numpy()[:, :, None]
@@ -152,7 +154,7 @@ def _check(name: str, bars: pd.DataFrame) -> dict[str, Any]:
     splits: list[dict[str, Any]] = [
         {"time": time_name(bars.index[one.row]), "ratio": one.ratio, "before": one.before, "after": one.after}
         for one in possible_splits(bars.index, values, every)
-        if f"{bars.index[one.row]:%Y-%m-%d}" not in bars.attrs.get("trust", ())
+        if f"{bars.index[one.row]:%Y-%m-%d}" not in reading.trusted
     ]
     warnings = [
         f"The price goes from {split['before']:g} to {split['after']:g} on {split['time']}, as in a {split['ratio']} "
@@ -160,7 +162,6 @@ def _check(name: str, bars: pd.DataFrame) -> dict[str, Any]:
         for split in splits[:_LISTED]
     ]
     warnings += oddities(bars.index, values, every)
-    read_as = dict(bars.attrs.get("read_as", {}))
     return {
         "name": name,
         "bars": len(bars),
@@ -170,16 +171,16 @@ def _check(name: str, bars: pd.DataFrame) -> dict[str, Any]:
         "last_close": float(close[-1]),
         "bar_size": size and size_name(size),
         "zone": bars.index.tz and str(bars.index.tz),
-        "read_as": read_as,
-        "layout": ", ".join(f"{field}: {label}" for field, label in read_as.items()),
+        "read_as": dict(reading.read_as),
+        "layout": ", ".join(f"{field}: {label}" for field, label in reading.read_as.items()),
         "gaps": len(gaps),
         "longest_gaps": gaps[:_LISTED],
-        "repeats": bars.attrs.get("repeats", 0),
+        "repeats": reading.repeats,
         "stale_opens": int(stale[0]),
         "frozen_bars": int(frozen[0]),
         "zero_volume": int((bars["volume"] == 0).sum()),
         "possible_splits": splits,
-        "notes": list(bars.attrs["notes"]),
+        "notes": list(reading.notes),
         "warnings": warnings,
     }
 

@@ -1,4 +1,4 @@
-"""From whatever the user names or passes to clean bars."""
+"""The loader's first step: from whatever the user names or passes to clean bars."""
 
 import os
 import re
@@ -6,30 +6,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from btdqn.errors import DataError, DownloadError, SettingsError
+from btdqn.errors import DataError, DownloadError
+from btdqn.feeds import synthetic
 from btdqn.feeds.clock import time_name
-from btdqn.feeds.files.cells import check_assets, from_frame
+from btdqn.feeds.files.cells import TICKER_FLAG, check_assets, from_frame
 from btdqn.feeds.files.cleaning import NoBars, those_with_bars
 from btdqn.feeds.files.formats import price_files, read_file
 from btdqn.feeds.files.reader import read_table
 from btdqn.feeds.files.stale_closes import without_early_ranges
 from btdqn.feeds.files.validation import check_prices
 from btdqn.feeds.options import Options
-from btdqn.feeds.vocabulary import COLUMNS, meaning
-from btdqn.progress import Progress
+from btdqn.feeds.record import Asset, Reading, asset_of, frame_of
+from btdqn.feeds.remote.downloads import Downloader
+from btdqn.feeds.vocabulary import COLUMNS, PRICES, meaning
 from btdqn.rl_core.market.assets import MOST_LISTED, listed
 
-if TYPE_CHECKING:
-    from btdqn.feeds.remote.cleaning import Download
-    from btdqn.feeds.remote.downloads import Downloader
-
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
-_SOURCE_NAME = re.compile(r"([A-Za-z][A-Za-z0-9]+):(?![\\/])(.*)")  # one letter would be a Windows drive
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series | Asset
+_SOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]+:(?![\\/]).*")  # one letter would be a Windows drive
 _MANY_FILES = 100  # which take as long to read as another process takes to start
 
 
@@ -39,132 +37,140 @@ class FailedDownloads(DownloadError):
     downloaded: Sequence[pd.DataFrame] = ()
 
 
-def read_sources(*sources: Source, **options: Any) -> dict[str, pd.DataFrame]:
-    """Every asset in the sources by name. The keywords are the fields of `Options`."""
-    chosen = Options.of(**options)
-    pairs = zip(sources, _downloads(sources, chosen), strict=True)
-    frames = [bars for source, downloaded in pairs for bars in downloaded or _read(source, chosen)]
-    held = {bars.attrs["name"].upper() for bars in frames}
-    if lacking := [ticker for ticker in chosen.tickers if ticker.upper() not in held]:
-        raise DataError(f"--ticker (tickers=) names {', '.join(lacking)}, which the data does not have.")
-    for bars in frames if chosen.trust else ():
-        bars.attrs["trust"] = (*bars.attrs.get("trust", ()), *_trusted(chosen.trust, chosen.columns))
-    return _by_name(frames)
+def read_assets(data: Any, options: Options) -> dict[str, Asset]:
+    """Every asset in a source, a list of sources or a mapping by name."""
+    if isinstance(data, Mapping):
+        sources = list(data.values())
+    elif isinstance(data, list | tuple) and not isinstance(data, Asset):
+        sources = list(data)
+    else:
+        sources = [data]
+    downloaded = _download_all(list(filter(is_download, sources)), options)
 
+    def read(source: Source, name: str | None = None) -> list[Asset]:
+        assets = [downloaded[str(source)]] if is_download(source) else _read(source, options, name)
+        return assets if name is None else [only_asset(_by_name(assets)).updated(name=name)]
 
-def _trusted(items: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
-    for item in items:
-        if not re.fullmatch(r"\d{4}-\d\d-\d\d", item) and item.casefold() not in map(str.casefold, columns):
-            raise SettingsError(
-                f"--trust (trust=) takes dates like 2024-01-31 and the names of your own columns, not {item!r}."
-            )
-    return tuple(item.casefold() for item in items)
-
-
-def as_market(data: Any, *, columns: Sequence[str] = ()) -> dict[str, pd.DataFrame]:
-    """A frame, a series of closes, a source, a list of these or a mapping by name, as a market.
-
-    A frame that is already clean is only checked, also for stale closes, and keeps its index exactly.
-    """
-    options = Options.of(columns=columns)
-    sources = list(data.values()) if isinstance(data, Mapping) else data if isinstance(data, list | tuple) else [data]
-    sources = [bars[0] if bars else source for source, bars in zip(sources, _downloads(sources, options), strict=True)]
-    if not isinstance(data, Mapping):
-        return _by_name(bars for source in sources for bars in _take(source, options))
-
-    def read(name: str, source: Source) -> list[pd.DataFrame]:
-        if isinstance(source, pd.DataFrame | pd.Series) and not len(source):
-            raise NoBars(f"{name} has no rows of prices. Check the period that it was cut to.")
-        return [only_asset(_by_name(_take(source, options, name)))]
-
-    return _by_name(
-        those_with_bars(partial(read, str(name), source) for name, source in zip(data, sources, strict=True))
-    )
-
-
-def fetch(
-    source: str,
-    *,
-    interval: str | None = "1d",
-    start: Any = None,
-    end: Any = None,
-    progress: Progress | None = None,
-    adjust: bool = True,
-    client: Any = None,
-) -> pd.DataFrame:
-    """Download the finished bars of `yahoo:AAPL` or `binance:BTC/USDT`, asking only for what the cache lacks.
-
-    `progress(done, total)` is called as they arrive. `client` is your own ccxt exchange, or HTTP session for Yahoo.
-    """
-    options = Options.of(interval=interval, start=start, end=end, progress=progress, adjust=adjust)
-    if not (named := _SOURCE_NAME.fullmatch(str(source))):
-        raise DataError(f"{source} is not a source to download, like yahoo:AAPL or binance:BTC/USDT.")
-    return _download(_downloader(client), named, options)
-
-
-def download_of(source: str, options: Options) -> "Download":
-    """As the venue gives it."""
-    venue, symbol = source.split(":", 1)
-    return _downloader().download(venue, symbol, options)
+    if isinstance(data, Mapping):
+        assets = those_with_bars(partial(read, source, str(name)) for name, source in data.items())
+    else:
+        assets = [asset for source in sources for asset in read(source)]
+    held = {asset.reading.name.upper() for asset in assets}
+    if lacking := [ticker for ticker in options.tickers if ticker.upper() not in held]:
+        raise DataError(f"{TICKER_FLAG} names {', '.join(lacking)}, which the data does not have.")
+    return _by_name(assets)
 
 
 def is_download(source: object) -> bool:
-    return bool((named := _source_name(source)) and named[1].lower() != "synthetic")
+    return _is_source_name(source) and not synthetic.is_synthetic(source)
 
 
-def _source_name(source: object) -> re.Match[str] | None:
-    """The parts on either side of the colon, unless a file has that name."""
-    named = _SOURCE_NAME.fullmatch(source) if isinstance(source, str) else None
-    return None if named and os.path.exists(named[0]) else named  # noqa: PTH110 (Path.exists raises on a long name)
+def _is_source_name(source: object) -> bool:
+    """Whether it is written like yahoo:AAPL, and no file has that name."""
+    if not (isinstance(source, str) and _SOURCE_NAME.fullmatch(source)):
+        return False
+    return not os.path.exists(source)  # noqa: PTH110 (Path.exists raises on a long name)
 
 
-def _read(source: Source, options: Options) -> list[pd.DataFrame]:
-    """Any source but a download."""
-    if isinstance(source, pd.Series):
-        name = source.attrs.get("name") or (source.name if isinstance(source.name, str) else None)
-        source = source.to_frame("close")
-        source.attrs["name"] = name if name and not meaning(name)[0] else "asset"
-    if isinstance(source, pd.DataFrame):
-        table = from_frame(source, "The data frame", str(source.attrs.get("name", "asset")))
-        frames = read_table(table, options)
-        for bars in frames:
-            notes = tuple(dict.fromkeys((*source.attrs.get("notes", ()), *bars.attrs["notes"])))
-            bars.attrs = {**source.attrs, **bars.attrs, "notes": notes}
-        return frames
+def _read(source: Source, options: Options, name: str | None = None) -> list[Asset]:
+    """Any source but a download. `name` is its key in a mapping."""
+    if isinstance(source, Asset) and not options.changes_bars and {*options.columns} <= {*source.bars.columns}:
+        return [source]
+    if isinstance(source, pd.DataFrame | pd.Series | Asset):
+        given = source if isinstance(source, Asset) else asset_of(source)
+        if name is None:
+            return _read_frame(given, options)
+        if not len(given.bars):
+            raise NoBars(f"{name} has no rows of prices. Check the period that it was cut to.")
+        return _read_frame(given.updated(name=name), options)
     if not isinstance(source, str | os.PathLike):
         raise DataError(f"Prices come from a file, a DataFrame or a name like yahoo:AAPL, not {type(source).__name__}.")
-    if not (named := _source_name(source)):
-        path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
-        files = price_files(path)
-        if options.parallel and len(files) >= _MANY_FILES and not options.tickers:
-            return _in_parallel(path, files, options)
-        tables = [table for file in files for table in read_file(file, options.encoding)]
-        wanted = [table for table in tables if table.name.upper() in map(str.upper, options.tickers)]
-        check_assets(str(path), len(wanted or tables))
-        return those_with_bars(partial(read_table, table, options) for table in wanted or tables)
-    from btdqn.feeds import synthetic
-
-    reshaped = options.start or options.end or options.interval
-    frames = [_named(bars, name) for name, bars in synthetic.read(f"synthetic:{named[2]}").items()]
-    return [found for bars in frames for found in (_read if reshaped else _take)(bars, _for_clean_bars(options))]
+    if _is_source_name(source):
+        return _read_synthetic(str(source), options)
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    files = price_files(path)
+    if options.parallel and len(files) >= _MANY_FILES and not options.tickers:
+        return _in_parallel(path, files, options)
+    tables = [table for file in files for table in read_file(file, options.encoding)]
+    wanted = [table for table in tables if table.name.upper() in map(str.upper, options.tickers)]
+    check_assets(str(path), len(wanted or tables))
+    return those_with_bars(partial(read_table, table, options) for table in wanted or tables)
 
 
-def _in_parallel(folder: Path, files: Sequence[Path], options: Options) -> list[pd.DataFrame]:
+def _read_frame(given: Asset, options: Options) -> list[Asset]:
+    """What an earlier reading found still holds, and the columns that it added are kept."""
+    earlier = given.reading
+    columns = list(dict.fromkeys([*options.columns, *earlier.added]))
+    if options.keep_index and not options.changes_bars and (clean := _checked_if_clean(given, columns)):
+        return [clean]
+    table = from_frame(given.bars, "The data frame", earlier.name)
+    return [
+        Asset(bars, earlier)
+        .updated(
+            name=reading.name,
+            read_as=reading.read_as,
+            repeats=reading.repeats or earlier.repeats,
+            unfinished=reading.unfinished or earlier.unfinished,
+        )
+        .with_notes(*reading.notes)
+        for bars, reading in read_table(table, replace(options, columns=columns))
+    ]
+
+
+def _checked_if_clean(given: Asset, columns: Sequence[str]) -> Asset | None:
+    """None for a frame that needs the reader."""
+    bars = given.bars
+    if not isinstance(bars.index, pd.DatetimeIndex) or bars.empty:
+        return None
+    wanted = [*COLUMNS, *columns]
+    held = bars.columns.tolist()
+    if held != wanted:
+        others = {meaning(str(label))[0] for label in held if label not in wanted}
+        if any(held.count(label) != 1 for label in wanted) or others & {"adjusted", "ticker"}:
+            return None
+        bars = bars[wanted]
+    times = bars.index.asi8
+    dtypes = bars.dtypes.tolist()
+    if times[0] == pd.NaT.value or not (times[1:] > times[:-1]).all() or any(t.kind not in "biuf" for t in dtypes):
+        return None
+    if any(dtype != np.float64 for dtype in dtypes):
+        bars = bars.astype(np.float64)
+    values = {field: bars[field].to_numpy() for field in COLUMNS}
+    if not all(values[field].min() > 0 for field in PRICES) or np.isnan(values["volume"].min()):
+        return None  # the reader tells empty rows and a vendor's zeros from faulty ones
+
+    def blame(n: int, problem: str) -> DataError:
+        return DataError(f"{given.reading.name} at {time_name(bars.index[n])} {problem}")
+
+    notes = check_prices(values, bars.index, blame)
+    return Asset(without_early_ranges(bars, notes), given.reading).with_notes(*notes)
+
+
+def _read_synthetic(source: str, options: Options) -> list[Asset]:
+    if options.start or options.end or options.interval:
+        options = _for_clean_bars(options)
+    else:
+        options = Options(columns=options.columns)
+    drawn = [Asset(bars, Reading(name, synthetic=True)) for name, bars in synthetic.read(source).items()]
+    return [asset for given in drawn for asset in _read_frame(given, options)]
+
+
+def _in_parallel(folder: Path, files: Sequence[Path], options: Options) -> list[Asset]:
     from btdqn.workers import Workers
 
-    jobs = [partial(_read_or_tell, file, replace(options, progress=None)) for file in files]
+    jobs = [partial(_read_or_tell, file, replace(options, progress=None, clients=None)) for file in files]
 
-    def unwrapped(outcome: list[pd.DataFrame] | DataError) -> list[pd.DataFrame]:
+    def unwrapped(outcome: list[Asset] | DataError) -> list[Asset]:
         if isinstance(outcome, DataError):
             raise outcome
         return outcome
 
-    frames = those_with_bars(partial(unwrapped, outcome) for outcome in Workers().run(jobs))
-    check_assets(str(folder), len(frames))
-    return frames
+    assets = those_with_bars(partial(unwrapped, outcome) for outcome in Workers().run(jobs))
+    check_assets(str(folder), len(assets))
+    return assets
 
 
-def _read_or_tell(file: Path, options: Options) -> list[pd.DataFrame] | DataError:
+def _read_or_tell(file: Path, options: Options) -> list[Asset] | DataError:
     """An error is handed back, so that the first file's is told, whichever process meets it."""
     try:
         return _read(file, options)
@@ -177,123 +183,66 @@ def _for_clean_bars(options: Options) -> Options:
     return replace(options, names=(), decimal=None)
 
 
-def _downloader(client: Any = None) -> "Downloader":
-    from btdqn.feeds.remote.downloads import Downloader
-
-    return Downloader(client)
-
-
-def _downloads(sources: Sequence[Source], options: Options) -> list[list[pd.DataFrame]]:
-    """Each source's bars if it is a download, else none. All are tried before a failure is raised."""
-    found: list[list[pd.DataFrame]] = [[] for _ in sources]
-    names = {n: named for n, source in enumerate(sources) if is_download(source) and (named := _source_name(source))}
-    if not names:
-        return found
-    downloader, failures = _downloader(), {}
+def _download_all(sources: Sequence[str], options: Options) -> dict[str, Asset]:
+    """By source. All are tried before a failure is raised."""
+    downloader = Downloader(options.clients)
+    options = replace(_for_clean_bars(options), interval=options.interval or "1d")
+    if len(sources) <= 1:
+        return {source: downloader.download(source, options).read(options) for source in sources}
     # One download counts its bars, and several count themselves.
-    progress, options = (options.progress, replace(options, progress=None)) if len(names) > 1 else (None, options)
-    for done, (n, named) in enumerate(names.items()):
-        if progress:
-            progress(done, len(names))
+    progress = options.progress or (lambda done, total: None)
+    options = replace(options, progress=None)
+    found: dict[str, Asset] = {}
+    failures: dict[str, DataError] = {}
+    for done, source in enumerate(sources):
+        progress(done, len(sources))
         try:
-            found[n].append(_download(downloader, named, options))
+            found[source] = downloader.download(source, options).read(options)
         except DataError as error:
-            if len(names) == 1:
-                raise
-            failures[named[0]] = error
-    if progress:
-        progress(len(names), len(names))
+            failures[source] = error
+    progress(len(sources), len(sources))
     if failures:
-        raise _failed(failures, [bars for downloaded in found for bars in downloaded])
+        raise _failed(failures, list(found.values())) from next(iter(failures.values()))
     return found
 
 
-def _failed(failures: Mapping[str, DataError], downloaded: list[pd.DataFrame]) -> FailedDownloads:
+def _failed(failures: Mapping[str, DataError], downloaded: Sequence[Asset]) -> FailedDownloads:
     """Each cause is told once."""
-    causes = list(dict.fromkeys(map(str, failures.values())))
-    more = f" There are {len(causes) - MOST_LISTED:,} more causes." * (len(causes) > MOST_LISTED)
-    kept = f" The other {len(downloaded):,} are in the cache." * (len(downloaded) > 1) or " The other is in the cache."
-    error = FailedDownloads(
-        f"No bars came for {listed(list(failures))}.{kept * bool(downloaded)} {' '.join(causes[:MOST_LISTED])}{more}"
-    )
-    error.downloaded, error.__cause__ = downloaded, next(iter(failures.values()))
+    sentences = [f"No bars came for {listed(list(failures))}."]
+    if len(downloaded) == 1:
+        sentences.append("The other is in the cache.")
+    elif downloaded:
+        sentences.append(f"The other {len(downloaded):,} are in the cache.")
+    causes = list(dict.fromkeys(error.message for error in failures.values()))
+    sentences += causes[:MOST_LISTED]
+    if len(causes) > MOST_LISTED:
+        sentences.append(f"There are {len(causes) - MOST_LISTED:,} more causes.")
+    error = FailedDownloads(" ".join(sentences))
+    error.downloaded = [frame_of(asset) for asset in downloaded]
     return error
 
 
-def _download(downloader: "Downloader", named: re.Match[str], options: Options) -> pd.DataFrame:
-    options = replace(_for_clean_bars(options), interval=options.interval or "1d")
-    return downloader.download(named[1], named[2], options).read(options)
-
-
-def _take(source: Source, options: Options, name: str | None = None) -> list[pd.DataFrame]:
-    """`_read`, but leaving a clean frame as it is."""
-    if isinstance(source, pd.DataFrame | pd.Series) and name is not None:
-        source = _named(source, name)
-    if (bars := _clean(source, options.columns)) is not None:
-        return [bars]
-    frames = _read(source, options)
-    return [_named(frames[0], name)] if name is not None and len(frames) == 1 else frames
-
-
-def _clean(frame: Source, columns: Sequence[str]) -> pd.DataFrame | None:
-    if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex) or frame.empty:
-        return None
-    wanted, held, times = [*COLUMNS, *columns], frame.columns.tolist(), frame.index.asi8
-    if held != wanted:
-        others = {meaning(str(label))[0] for label in held if label not in wanted}
-        if any(held.count(label) != 1 for label in wanted) or others & {"adjusted", "ticker"}:
-            return None
-        frame = frame[wanted]
-    if (
-        times[0] == pd.NaT.value
-        or not (times[1:] > times[:-1]).all()
-        or any(t.kind not in "biuf" for t in frame.dtypes)
-    ):
-        return None
-    bars = frame.copy(deep=False) if all(dtype == np.float64 for dtype in frame.dtypes) else frame.astype(np.float64)
-    name = str(bars.attrs.get("name", "asset"))
-    values = {field: bars[field].to_numpy() for field in wanted}
-
-    def blame(n: int, problem: str) -> DataError:
-        return DataError(f"{name} at {time_name(bars.index[n])} {problem}")
-
-    if not all(values[field].min() > 0 for field in COLUMNS[:4]) or np.isnan(values["volume"].min()):
-        return None  # the reader tells empty rows and a vendor's zeros from faulty ones
-    notes = [*bars.attrs.get("notes", ()), *check_prices(values, bars.index, blame)]
-    bars = without_early_ranges(bars, notes)
-    bars.attrs |= {"name": name, "notes": tuple(dict.fromkeys(notes))}
-    return bars
-
-
-def _named(data: pd.DataFrame | pd.Series, name: str) -> pd.DataFrame:
-    data = data.copy(deep=False)
-    data.attrs["name"] = name
-    return data
-
-
-def _by_name(frames: Iterable[pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    market: dict[str, pd.DataFrame] = {}
-    for bars in frames:
-        name = first = bars.attrs["name"]
+def _by_name(assets: Iterable[Asset]) -> dict[str, Asset]:
+    market: dict[str, Asset] = {}
+    for asset in assets:
+        name = first = asset.reading.name
         count = 1
         while name in market:
-            name = f"{first}_{(count := count + 1)}"
+            count += 1
+            name = f"{first}_{count}"
         if name != first:
-            bars.attrs |= {
-                "name": name,
-                "notes": (*bars.attrs["notes"], f"Another {first} came first, so this is {name}."),
-            }
-        market[name] = bars
+            asset = asset.updated(name=name).with_notes(f"Another {first} came first, so this is {name}.")
+        market[name] = asset
     if not market:
         raise DataError("No prices were given. Name a file, or a source like yahoo:AAPL or binance:BTC/USDT.")
     return market
 
 
-def only_asset(market: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    bars, *others = market.values()
+def only_asset(market: Mapping[str, Asset]) -> Asset:
+    asset, *others = market.values()
     if others:
         raise DataError(
             f"The data holds {len(market)} assets ({', '.join(market)[:200]}) where one was expected. "
-            "Read them all with read_market, or choose one with --ticker (tickers=)."
+            f"Read them all with read_market, or choose one with {TICKER_FLAG}."
         )
-    return bars
+    return asset

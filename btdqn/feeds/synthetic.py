@@ -113,11 +113,8 @@ class Process:
 
 
 def read(source: str) -> dict[str, pd.DataFrame]:
-    """One path of a made-up market, as `read_market` gives a file. Training never draws this path."""
+    """One path of a synthetic market, by asset. Training never draws this path."""
     process = Process.parse(source)
     prices = process(np.random.default_rng(np.random.SeedSequence(process.seed, spawn_key=[1])), 1, process.bars)
-    index, market = pd.to_datetime(prices.times, utc=True), {}
-    for asset, name in enumerate(prices.names):
-        market[name] = pd.DataFrame(prices.bars[:, :, asset], index=index, columns=list(FIELDS))
-        market[name].attrs = {"name": name, "notes": (), "synthetic": source}
-    return market
+    index = pd.to_datetime(prices.times, utc=True)
+    return {name: pd.DataFrame(prices.bars[:, :, n], index, list(FIELDS)) for n, name in enumerate(prices.names)}

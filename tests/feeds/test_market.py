@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from btdqn import DataError
-from btdqn.feeds import align, as_market, bar_size, check, read_bars, read_market
-from tests.feeds.samples import assert_bars, notes, random_bars
+from btdqn.feeds import align, bar_size, check, read_bars, read_market
+from btdqn.feeds.loader import load
+from tests.feeds.samples import assert_bars, random_bars
 
 BARS = random_bars(60, "B")
 HOURS = random_bars(200, "h", tz="UTC")
@@ -18,10 +19,10 @@ HOURS = random_bars(200, "h", tz="UTC")
 def test_a_clean_frame_keeps_its_index_and_is_left_alone(unit):
     frame = BARS.set_axis(BARS.index.tz_localize("Asia/Tokyo").as_unit(unit))
     for given in (frame, frame.astype({"volume": int}).assign(mood=1).iloc[:, ::-1]):
-        bars = as_market(given)["asset"]
+        bars, reading = load(given)["asset"]
         pd.testing.assert_frame_equal(bars, frame)
-        assert (bars.attrs["name"], given.attrs) == ("asset", {})
-    assert list(as_market(given, columns=["mood"])["asset"]) == [*BARS, "mood"]
+        assert (reading.name, bars.attrs, given.attrs) == ("asset", {}, {})
+    assert list(load(given, columns=["mood"])["asset"].bars) == [*BARS, "mood"]
 
 
 @pytest.mark.parametrize(
@@ -43,8 +44,8 @@ def test_a_clean_frame_keeps_its_index_and_is_left_alone(unit):
     ],
 )
 def test_untidy_frames_go_through_the_reader(frame):
-    (bars,) = as_market(frame).values()
-    assert_bars(bars, BARS)
+    (asset,) = load(frame).values()
+    assert_bars(asset.bars, BARS)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 0, -1])
@@ -53,7 +54,7 @@ def test_unusable_prices_name_the_bar(column, value):
     bars = BARS.copy()
     bars.loc["2024-01-10", column] = value
     with pytest.raises(DataError, match=f"KO at 2024-01-10 has .*{column}"):
-        as_market({"KO": bars})
+        load({"KO": bars})
 
 
 def test_a_frame_with_a_vendors_zeros_is_read_as_its_file_would_be():
@@ -61,7 +62,7 @@ def test_a_frame_with_a_vendors_zeros_is_read_as_its_file_would_be():
     frame.iloc[:5, 0], frame.iloc[9] = 0, 0
     expected = BARS.drop(BARS.index[9])
     expected.iloc[:5, 0] = BARS["close"].iloc[:5]
-    assert_bars(as_market(frame)["asset"], expected)
+    assert_bars(load(frame)["asset"].bars, expected)
 
 
 def test_names_and_kinds_of_data(tmp_path):
@@ -69,24 +70,24 @@ def test_names_and_kinds_of_data(tmp_path):
         (tmp_path / folder).mkdir()
         BARS.to_csv(tmp_path / folder / "KO.csv")
     first, second = tmp_path.glob("*/KO.csv")
-    market = as_market([first, str(second), BARS["close"], BARS["close"].rename("PEP")])
-    assert list(market) == ["KO", "KO_2", "asset", "PEP"] == [bars.attrs["name"] for bars in market.values()]
-    assert market["PEP"]["high"].tolist() == BARS["close"].tolist()
-    assert "Orders fill at the next close" in notes(market["PEP"])
-    assert [bars.attrs["name"] for bars in as_market({"x": first, "y": market["KO"]}).values()] == ["x", "y"]
-    assert market["KO"].attrs["name"] == "KO"
+    market = load([first, str(second), BARS["close"], BARS["close"].rename("PEP")])
+    assert list(market) == ["KO", "KO_2", "asset", "PEP"] == [asset.reading.name for asset in market.values()]
+    assert market["PEP"].bars["high"].tolist() == BARS["close"].tolist()
+    assert "Orders fill at the next close" in market["PEP"].reading.notes[0]
+    named = load({"x": first, "y": market["KO"], "z": read_bars(first)})
+    assert [asset.reading.name for asset in named.values()] == ["x", "y", "z"]
 
 
 @pytest.mark.parametrize("data", [None, 3, [], {}, np.ones(5), pd.DataFrame(), BARS[:0], pd.DataFrame({"a": ["x"]})])
 def test_what_is_not_prices_is_refused(data):
     with pytest.raises(DataError):
-        as_market(data)
+        load(data)
 
 
 def test_made_up_markets_stay_labelled():
     bars = BARS.copy()
     bars.attrs = {"name": "trend", "synthetic": True}
-    assert as_market(bars)["trend"].attrs["synthetic"]
+    assert load(bars)["trend"].reading.synthetic
     assert read_market(bars, interval="1w")["trend"].attrs["synthetic"]
 
 

@@ -22,7 +22,7 @@ def align(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], 
     The frames that come back share one index, in the first asset's zone and unit.
     """
     indexes = [bars.index for bars in market.values()]
-    if all(index.dtype == indexes[0].dtype and index.equals(indexes[0]) for index in indexes[1:]):
+    if _all_equal(indexes):
         return dict(market), []
     times = _comparable_times(market, market)
     shared = reduce(pd.Index.intersection, times.values())
@@ -48,7 +48,7 @@ def unite(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], 
     A bar that an asset lacks repeats its last close, with no volume.
     """
     indexes = [bars.index for bars in market.values()]
-    if all(index.dtype == indexes[0].dtype and index.equals(indexes[0]) for index in indexes[1:]):
+    if _all_equal(indexes):
         return dict(market), np.ones((len(indexes[0]), len(indexes)), bool)
     longest = max(market, key=lambda name: len(market[name]))
     size = bar_size(market[longest].index)
@@ -70,8 +70,11 @@ def unite(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], 
     for asset, (name, bars) in enumerate(market.items()):
         carried, present[:, asset] = on_calendar(calendar, times[asset].asi8, bars.to_numpy())
         frames[name] = pd.DataFrame(carried, index, bars.columns, copy=False)
-        frames[name].attrs = bars.attrs
     return frames, present
+
+
+def _all_equal(indexes: list[pd.DatetimeIndex]) -> bool:
+    return all(index.dtype == indexes[0].dtype and index.equals(indexes[0]) for index in indexes[1:])
 
 
 def _is_other_size(index: pd.DatetimeIndex, size: pd.Timedelta) -> bool:

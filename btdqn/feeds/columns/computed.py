@@ -14,6 +14,7 @@ import pandas as pd
 
 from btdqn.errors import BtdqnError, DataError, SettingsError
 from btdqn.feeds.clock import time_name
+from btdqn.feeds.record import Asset, frame_of
 
 CUTS = 24  # a look-ahead that shows on a fifth of the bars where a column changes then passes once in 200
 EARLY_BARS = 3000  # in which all but two cuts lie, as a cut takes as long as its history
@@ -43,23 +44,30 @@ class Computed:
     def is_indicator(self) -> bool:
         return hasattr(self.make.func if isinstance(self.make, partial) else self.make, "plotinfo")
 
+    @property
+    def columns(self) -> tuple[str]:
+        """As far as they are known before it runs."""
+        return (self.name,)
+
     def makes(self, column: str) -> bool:
         """An indicator with several lines, or a function that returns a table, makes NAME_line of each."""
         return f"{column}_".casefold().startswith(f"{self.name}_".casefold())
 
-    def values(self, bars: pd.DataFrame) -> dict[str, np.ndarray]:
+    def values(self, asset: Asset) -> dict[str, np.ndarray]:
+        bars = asset.bars
         try:
-            found = _lines(self.make, bars) if self.is_indicator else self.make(bars.copy(deep=False))
+            found = _lines(self.make, frame_of(asset)) if self.is_indicator else self.make(frame_of(asset))
         except BtdqnError:
             raise
         except Exception as error:
-            ahead = " It may be reading a later bar." * isinstance(error, IndexError)
+            hint = " It may be reading a later bar." if isinstance(error, IndexError) else ""
             raise DataError(
-                f"The column {self.name!r} cannot be computed on {len(bars):,} bars of {bars.attrs['name']}: "
-                f"{type(error).__name__}: {error}.{ahead}"
+                f"The column {self.name!r} cannot be computed on {len(bars):,} bars of {asset.reading.name}: "
+                f"{type(error).__name__}: {error}.{hint}"
             ) from error
         parts = dict(found.items()) if isinstance(found, pd.DataFrame | Mapping) else {"": found}
-        return {self.name + f"_{key}" * (len(parts) > 1): self._aligned(part, bars) for key, part in parts.items()}
+        names = [f"{self.name}_{key}" for key in parts] if len(parts) != 1 else [self.name]
+        return {name: self._aligned(part, bars) for name, part in zip(names, parts.values(), strict=True)}
 
     def _aligned(self, found: Any, bars: pd.DataFrame) -> np.ndarray:
         if isinstance(found, pd.Series) and isinstance(found.index, pd.DatetimeIndex):
@@ -76,32 +84,35 @@ class Computed:
             pass
         raise DataError(f"The column {self.name!r} must be one number for each of the {len(bars):,} bars.")
 
-    def added_to(self, market: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-        longest, *others = sorted(market, key=lambda name: -len(market[name]))
-        columns = {longest: self.values(market[longest])}
+    def added_to(self, assets: Mapping[str, Asset]) -> dict[str, Asset]:
+        lengths = {name: len(asset.bars) for name, asset in assets.items()}
+        longest, *others = sorted(assets, key=lambda name: -lengths[name])
+        columns = {longest: self.values(assets[longest])}
         # An indicator fails on fewer bars than its slowest line needs, as a new listing may have.
         needed = max(np.isfinite(values).argmax() for values in columns[longest].values())
         for name in others:
-            empty = dict.fromkeys(columns[longest], np.full(len(market[name]), np.nan))
-            young = self.is_indicator and len(market[name]) <= needed
-            columns[name] = empty if young else self.values(market[name])
+            if self.is_indicator and lengths[name] <= needed:
+                columns[name] = dict.fromkeys(columns[longest], np.full(lengths[name], np.nan))
+            else:
+                columns[name] = self.values(assets[name])
         if not any(np.isfinite(values).any() for own in columns.values() for values in own.values()):
             raise DataError(f"The column {self.name!r} has no value on any bar. Give it a longer history.")
         proved = [longest, *others][:MOST_PROVED]
         for seed, name in enumerate(proved):
             for row in _cuts(columns[name], -(-CUTS // len(proved)), seed):
-                self._prove(market[name].iloc[: row + 1], columns[name])
-        return {name: bars.assign(**columns[name]) for name, bars in market.items()}
+                self._prove(assets[name], row, columns[name])
+        return {name: asset.with_columns(columns[name]) for name, asset in assets.items()}
 
-    def _prove(self, cut: pd.DataFrame, whole: Mapping[str, np.ndarray]) -> None:
-        again = self.values(cut)
+    def _prove(self, asset: Asset, last_row: int, whole: Mapping[str, np.ndarray]) -> None:
+        cut = asset.bars.iloc[: last_row + 1]
+        again = self.values(Asset(cut, asset.reading))
         for column, values in whole.items():
             own, other = values[: len(cut)], again.get(column, np.full(len(cut), np.nan))
             size = np.abs(own[np.isfinite(own)]).max(initial=0)
             if not (same := np.isclose(own, other, rtol=0, atol=ROUNDING * size, equal_nan=True)).all():
                 row = int(np.flatnonzero(~same)[-1])
                 raise DataError(
-                    f"The column {column!r} looks ahead, or is random: its value for {cut.attrs['name']} on "
+                    f"The column {column!r} looks ahead, or is random: its value for {asset.reading.name} on "
                     f"{time_name(cut.index[row])} is {own[row]:.6g} with all the bars, and {other[row]:.6g} with those "
                     f"up to {time_name(cut.index[-1])}. Use no later bar: no center=True, negative shift, bfill, or "
                     "mean of the whole history."

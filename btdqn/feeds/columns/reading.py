@@ -1,83 +1,63 @@
-"""Reading a market together with the columns that the user adds to it."""
+"""From the keywords `columns`, `watch` and `delay` to the columns that they add."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
-from btdqn.errors import DataError, SettingsError
-from btdqn.feeds import sources
+from btdqn.errors import DataError, SettingsError, flag
 from btdqn.feeds.clock import parse_interval
 from btdqn.feeds.columns.computed import Computed
-from btdqn.feeds.columns.series import read_series
+from btdqn.feeds.columns.series import read_watched
 from btdqn.feeds.columns.watched import Watched
-from btdqn.feeds.sources import Source
+from btdqn.feeds.options import Options
+from btdqn.feeds.record import Asset, frame_of
+from btdqn.feeds.sources import read_assets
 from btdqn.feeds.vocabulary import COLUMNS
 from btdqn.settings import split_list
 
-Frames = dict[str, pd.DataFrame]
-SHARED_WITH_WATCHED = ("tz", "dayfirst", "encoding", "decimal", "adjust")  # of the reading options
+SHARED_OPTIONS = ("tz", "dayfirst", "encoding", "decimal", "adjust", "clients")  # with watched series and benchmarks
 
 
-@dataclass(frozen=True)
-class OwnColumns:
-    named: tuple[str, ...]  # in the data, or among those that the others make
-    computed: tuple[Computed, ...]
-    watched: tuple[Watched, ...]
-
-    @classmethod
-    def of(cls, columns: Any = None, watch: Any = None, delay: Any = None, **reading: Any) -> Self:
-        """`columns` are names, functions and indicators, or mappings of names to those."""
-        items = split_list(columns) if isinstance(columns, str) else _listed(columns)
-        computed: list[Computed] = []
-        for item in (item for item in items if not isinstance(item, str)):
-            pairs = item.items() if isinstance(item, Mapping) else [(None, item)]
-            computed += [make if isinstance(make, Computed) else Computed.of(make, name) for name, make in pairs]
-        series = [
-            one for item in _listed(watch) for one in (item.items() if isinstance(item, Mapping) else [(None, item)])
-        ]
-        delays = [_delay(one) for one in (split_list(delay) if isinstance(delay, str) else _listed(delay))]
-        if delays and len(delays) not in {min(1, len(series)), len(series)}:
-            raise SettingsError(
-                "--delay (delay=) is that of --watch (watch=): give one for all its series, or one for each."
-            )
-        delays = delays if len(delays) == len(series) else (delays or [pd.Timedelta(0)]) * len(series)
-        options = {name: reading[name] for name in SHARED_WITH_WATCHED if name in reading}
-        watched = [
-            Watched(own, values, late)
-            for (name, source), late in zip(series, delays, strict=True)
-            for own, values in read_series(source, name, **options).items()
-        ]
-        return cls(tuple(item.strip() for item in items if isinstance(item, str)), tuple(computed), tuple(watched))
-
-    def makes(self, column: str) -> bool:
-        watched = (name.casefold() for one in self.watched for name in one.columns)
-        return column.casefold() in watched or any(one.makes(column) for one in self.computed)
-
-    def read(self, read: Callable[[Sequence[str]], Frames], needed: Iterable[str] = ()) -> Frames:
-        """What `read` gives for the columns in the data, with the others added. `attrs["added"]` lists those."""
-        wanted = list(dict.fromkeys([*self.named, *needed]))
-        frames, added = read([name for name in wanted if not self.makes(name)]), list[str]()
-        makers: list[Watched | Computed] = [*self.watched, *self.computed]  # so that a function can use a series
-        for maker in makers:
-            before = list(next(iter(frames.values())))
-            names = maker.columns if isinstance(maker, Watched) else [maker.name]
-            if taken := {name.casefold() for name in names} & {name.casefold() for name in (*COLUMNS, *added)}:
-                raise SettingsError(f"Two columns are named {min(taken)!r}. Give one another name.")
-            frames = maker.added_to(frames)
-            added += [name for name in next(iter(frames.values())) if name not in before or name in names]
-        if lacking := [name for name in wanted if self.makes(name) and name not in added]:
-            raise DataError(f"There is no column {lacking[0]!r}. Those that were added are {', '.join(added)}.")
-        for bars in frames.values() if added else ():
-            bars.attrs["added"] = tuple(dict.fromkeys([*bars.attrs.get("added", ()), *added]))
-        return frames
+def items_of(given: Any) -> list[Any]:
+    """A keyword's value as a list. It may be None, one item, several, or a string with commas."""
+    return split_list(given) if isinstance(given, str) else _listed(given)
 
 
 def _listed(given: Any) -> list[Any]:
+    if given is None:
+        return []
     single = isinstance(given, str | Mapping | pd.Series | pd.DataFrame) or not isinstance(given, Iterable)
-    return [] if given is None else [given] if single else list(given)
+    return [given] if single else list(given)
+
+
+def _with_names(items: Iterable[Any]) -> list[tuple[str | None, Any]]:
+    """A mapping among the items names its values. The others have no name."""
+    return [pair for item in items for pair in (item.items() if isinstance(item, Mapping) else [(None, item)])]
+
+
+def computed_columns(columns: Any) -> list[Computed]:
+    makers = [item for item in items_of(columns) if not isinstance(item, str)]
+    return [Computed.of(make, name) for name, make in _with_names(makers)]
+
+
+def watched_series(watch: Any, delay: Any, reading: Mapping[str, Any]) -> list[Watched]:
+    sources = _with_names(_listed(watch))
+    delays = [_delay(item) for item in items_of(delay)]
+    if delays and len(delays) not in {min(1, len(sources)), len(sources)}:
+        raise SettingsError(
+            f"{flag('delay')} is that of {flag('watch')}: give one for all its series, or one for each."
+        )
+    if len(delays) < len(sources):
+        delays = (delays or [pd.Timedelta(0)]) * len(sources)
+    options = Options.of(**{name: reading.get(name) for name in SHARED_OPTIONS})
+    return [
+        series
+        for (name, source), late in zip(sources, delays, strict=True)
+        for series in read_watched(source, name, late, options)
+    ]
 
 
 def _delay(given: Any) -> pd.Timedelta:
@@ -86,35 +66,37 @@ def _delay(given: Any) -> pd.Timedelta:
     try:
         return parse_interval(given)
     except SettingsError:
-        raise SettingsError(f"--delay (delay=) is a time with its unit, like 15m, 1d or 6w, not {given!r}.") from None
+        raise SettingsError(f"{flag('delay')} is a time with its unit, like 15m, 1d or 6w, not {given!r}.") from None
 
 
-def read_market(*data: Source, columns: Any = None, watch: Any = None, delay: Any = None, **options: Any) -> Frames:
-    """Every asset in the sources by name, each as `read_bars` gives it. They are not aligned."""
-    own, trust = OwnColumns.of(columns, watch, delay, **options), options.pop("trust", None) or ()
-    trust = split_list(trust) if isinstance(trust, str) else list(map(str, trust))
-    in_data = [item for item in trust if not own.makes(item)]
-    frames = own.read(lambda names: sources.read_sources(*data, columns=names, trust=in_data, **options))
-    for bars in frames.values() if trust != in_data else ():
-        bars.attrs["trust"] = (*bars.attrs.get("trust", ()), *(item.casefold() for item in trust))
-    return frames
+def add_columns(
+    assets: Mapping[str, Asset], makers: Sequence[Watched | Computed], wanted: Sequence[str]
+) -> dict[str, Asset]:
+    """The assets with the makers' columns, among which must be the `wanted` ones."""
+    assets = {name: _without_made(asset, makers) for name, asset in assets.items()}
+    added: Sequence[str] = ()
+    for maker in makers:
+        if taken := {name.casefold() for name in maker.columns} & {name.casefold() for name in (*COLUMNS, *added)}:
+            raise SettingsError(f"Two columns are named {min(taken)!r}. Give one another name.")
+        assets = maker.added_to(assets)
+        added = next(iter(assets.values())).reading.added
+    if lacking := [name for name in wanted if name not in added]:
+        raise DataError(f"There is no column {lacking[0]!r}. Those that were added are {', '.join(added)}.")
+    return assets
+
+
+def _without_made(asset: Asset, makers: Sequence[Watched | Computed]) -> Asset:
+    """An earlier reading may have added the same columns."""
+    made = [name for name in asset.reading.added if any(maker.makes(name) for maker in makers)]
+    if not made:
+        return asset
+    kept = tuple(name for name in asset.reading.added if name not in made)
+    return Asset(asset.bars.drop(columns=made), replace(asset.reading, added=kept))
 
 
 def with_benchmark_read(options: dict[str, Any], reading: Mapping[str, Any]) -> dict[str, Any]:
     """A study's options, in which a benchmark that is a file has been read as the data was."""
     if not os.path.exists(benchmark := options.get("benchmark", "")):  # noqa: PTH110 (Path raises on long names)
         return options
-    alike = {name: reading[name] for name in (*SHARED_WITH_WATCHED, "interval") if name in reading}
-    return options | {"benchmark": read_market(benchmark, **alike)}
-
-
-def read_bars(source: Source, **options: Any) -> pd.DataFrame:
-    """One asset's bars from a file, a frame, or a name like `yahoo:AAPL` or `binance:BTC/USDT`.
-
-    The columns are open, high, low, close, volume and then your own; the index is the time, oldest first.
-    `attrs["name"]` is the asset's name, and `attrs["notes"]` says what the reader did.
-
-    `columns` are names in the data, functions of the bars and Backtrader indicators. `watch` are series to join, as
-    they were known `delay` after their own bars. The other keywords are the fields of `btdqn.feeds.options.Options`.
-    """
-    return sources.only_asset(read_market(source, **options))
+    alike = Options.of(**{name: reading.get(name) for name in (*SHARED_OPTIONS, "interval")})
+    return options | {"benchmark": {name: frame_of(asset) for name, asset in read_assets(benchmark, alike).items()}}

@@ -6,50 +6,50 @@ from typing import Any
 
 import pandas as pd
 
-from btdqn.errors import DataError, SettingsError
-from btdqn.feeds import sources
+from btdqn.errors import DataError, SettingsError, flag
+from btdqn.feeds.columns.watched import Watched
 from btdqn.feeds.files import layout
 from btdqn.feeds.files.cells import Table, from_frame
 from btdqn.feeds.files.formats import price_files, read_file
 from btdqn.feeds.files.reader import read_table
 from btdqn.feeds.options import Options
-from btdqn.feeds.vocabulary import meaning
+from btdqn.feeds.record import asset_of
+from btdqn.feeds.remote.downloads import Downloader
+from btdqn.feeds.sources import is_download, read_assets
+from btdqn.feeds.synthetic import is_synthetic
 from btdqn.storage import expanded
 
 MOST_SERIES = 100
 _OWN = "watched series"  # the label under which the reader keeps the values
 
 
-def read_series(source: Any, name: str | None = None, **reading: Any) -> dict[str, pd.Series]:
-    """By name: the closes of prices, or else each column of numbers."""
+def read_watched(source: Any, name: str | None, delay: pd.Timedelta, options: Options) -> list[Watched]:
+    """The closes of prices, or else each column of numbers."""
+    outage = None
     if isinstance(source, pd.Series | pd.DataFrame):
-        label = source.name if isinstance(source, pd.Series) and isinstance(source.name, str) else None
-        own = source.attrs.get("name") or (label if label and not meaning(label)[0] else "watched")
-        tables = [from_frame(source.to_frame("close") if isinstance(source, pd.Series) else source, "The series", own)]
-        found = _of_tables(tables, Options.of(columns=[_OWN], **reading))
-    elif sources.is_download(source):
-        download = sources.download_of(source, options := Options.of(**reading))
-        found = read_series(download.closes(options.adjust), download.symbol.upper())
-        for values in found.values() if download.outage else ():
-            values.attrs["outage"] = download.outage
-    elif str(source).lower().startswith("synthetic:"):
-        found = {own: bars["close"] for own, bars in sources.read_sources(source, **reading).items()}
+        frame, reading = asset_of(source, default_name="watched")
+        found = _of_tables([from_frame(frame, "The series", reading.name)], options)
+    elif is_download(source):
+        download = Downloader(options.clients).download(source, options)
+        closes = download.closes(options.adjust).to_frame("close")
+        found = _of_tables([from_frame(closes, "The series", download.symbol.upper())], Options())
+        outage = download.outage
+    elif is_synthetic(source):
+        found = {own: asset.bars["close"] for own, asset in read_assets(source, options).items()}
     elif isinstance(source, str | os.PathLike):
-        options = Options.of(columns=[_OWN], **reading)
-        found = _of_tables(
-            [t for file in price_files(expanded(source)) for t in read_file(file, options.encoding)], options
-        )
+        tables = [table for file in price_files(expanded(source)) for table in read_file(file, options.encoding)]
+        found = _of_tables(tables, options)
     else:
-        raise SettingsError(f"--watch (watch=) takes a file, a download or a series, not {type(source).__name__}.")
-    if len(found) > (1 if name else MOST_SERIES):
-        raise DataError(
-            f"A watched source holds {len(found):,} series, where it may have {1 if name else MOST_SERIES}."
-        )
-    return {name or own: values for own, values in found.items()}
+        raise SettingsError(f"{flag('watch')} takes a file, a download or a series, not {type(source).__name__}.")
+    most = 1 if name else MOST_SERIES
+    if len(found) > most:
+        raise DataError(f"A watched source holds {len(found):,} series, where it may have {most}.")
+    return [Watched(name or own, values, delay, outage) for own, values in found.items()]
 
 
 def _of_tables(tables: list[Table], options: Options) -> dict[str, pd.Series]:
     """Through the reader of prices, which knows dates and numbers: each series is a column beside a close of 1."""
+    options = replace(options, columns=[_OWN])
     found = {}
     for table in tables:
         taken = list(dict.fromkeys(layout.find_times(table)[1]))
@@ -70,6 +70,6 @@ def _of_tables(tables: list[Table], options: Options) -> dict[str, pd.Series]:
             cells = table.cells[[*taken, column]].set_axis(range(len(taken) + 1), axis=1)
             cells[len(taken) + 1] = cells[len(taken)].astype("str").str.contains(r"\d").map({True: 1.0})
             labels = [*(table.labels[n] for n in taken), _OWN, "close"]
-            for bars in read_table(replace(table, name=name, cells=cells, labels=labels, tickers=[]), options):
-                found[bars.attrs["name"]] = bars[_OWN].dropna()
+            for bars, reading in read_table(replace(table, name=name, cells=cells, labels=labels, tickers=[]), options):
+                found[reading.name] = bars[_OWN].dropna()
     return found

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from btdqn.errors import DataError
+from btdqn.errors import DataError, flag
 from btdqn.feeds.vocabulary import has_close
 
 MAX_BYTES = 512 * 2**20
@@ -13,6 +13,7 @@ MAX_OBJECT_BYTES = MAX_BYTES // 4  # JSON and sheets become Python objects, many
 MAX_CELLS = MAX_BYTES // 8
 MAX_COLUMNS = 10_000
 MAX_ASSETS = 2_000
+TICKER_FLAG = flag("tickers", spelled="--ticker")
 NAMES_HINT = "Name the columns in order with --names (names=), such as date,open,high,low,close,-,volume."
 
 
@@ -83,5 +84,4 @@ def from_frame(frame: pd.DataFrame, origin: str, name: str) -> Table:
         elif dtype.kind not in "biuf":
             cells[column] = cells[column].astype("str").str.strip()
     cells.index += 1
-    cells.attrs = {}
     return Table(origin, name, cells, labels, tickers)

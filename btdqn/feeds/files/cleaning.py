@@ -15,6 +15,7 @@ from btdqn.feeds.files.cells import Table
 from btdqn.feeds.files.stale_closes import without_early_ranges
 from btdqn.feeds.files.validation import check_prices
 from btdqn.feeds.options import Options
+from btdqn.feeds.record import Asset, Reading
 from btdqn.feeds.vocabulary import COLUMNS, PRICES
 
 WALL, UTC, _ROW = "<wall clock>", "<utc>", "<row>"
@@ -26,29 +27,31 @@ class NoBars(DataError):
     """An asset has none in the period that was asked for."""
 
 
-def those_with_bars(readers: Iterable[Callable[[], list[pd.DataFrame]]]) -> list[pd.DataFrame]:
+def those_with_bars(readers: Iterable[Callable[[], list[Asset]]]) -> list[Asset]:
     """The assets of one table, folder or mapping. Those not listed in the period are left out, with a note."""
-    frames, absent = [], []
+    assets: list[Asset] = []
+    absent: list[NoBars] = []
     for read in readers:
         try:
-            frames += read()
+            assets += read()
         except NoBars as error:
             absent.append(error)
-    if absent and not frames:
+    if absent and not assets:
         raise absent[0]
     if absent:
-        frames[0].attrs["notes"] += (f"Assets without a bar in this period were left out: {len(absent):,}.",)
-    return frames
+        assets[0] = assets[0].with_notes(f"Assets without a bar in this period were left out: {len(absent):,}.")
+    return assets
 
 
-def tidy(frame: pd.DataFrame, name: str, table: Table, read_as: dict[str, str], options: Options) -> pd.DataFrame:
+def tidy(frame: pd.DataFrame, name: str, table: Table, read_as: dict[str, str], options: Options) -> Asset:
     """`frame` is indexed by row, and has the fields found, the user's columns, WALL and perhaps UTC."""
     notes = list(table.notes)
 
     def blame(rows: pd.DataFrame, n: int, problem: str) -> DataError:
         return table.error(f"{name} at {time_name(rows[WALL].iloc[n])} {problem}", rows[_ROW].iloc[n])
 
-    whole, frame[_ROW] = _has_all_prices(frame), frame.index
+    whole = _has_all_prices(frame)
+    frame[_ROW] = frame.index
     frame = frame if whole else _without_empty(frame, name, table)
     if not frame[WALL].is_monotonic_increasing and np.sign(np.diff(frame[WALL].to_numpy().view("i8"))).sum() < 0:
         frame = frame.iloc[::-1]
@@ -72,15 +75,16 @@ def tidy(frame: pd.DataFrame, name: str, table: Table, read_as: dict[str, str], 
     if repeats:
         notes.append(f"Exact repeats of a bar were left out: {repeats:,}.")
     bars = without_early_ranges(_bars(frame, options, partial(blame, frame), notes), notes)
-    about: dict[str, object] = {"repeats": repeats} if repeats else {}
+    unfinished = None
     if options.interval is not None:
-        parts, wall, size = bars, pd.DatetimeIndex(frame[WALL]), parse_interval(options.interval)
+        parts = bars
+        wall = pd.DatetimeIndex(frame[WALL])
+        size = parse_interval(options.interval)
         bars = resample(parts, wall, size, name, notes)
         if bars is not parts and lacks_parts(bars.index, wall if size >= DAY else parts.index, size):
-            about["unfinished"] = str(bars.index[-1])
-    bars.attrs = {"name": name, "notes": tuple(notes), "read_as": read_as, **about}
+            unfinished = str(bars.index[-1])
     bars.index.name = "time"
-    return bars
+    return Asset(bars, Reading(name, tuple(notes), read_as, repeats, unfinished=unfinished))
 
 
 def _has_all_prices(frame: pd.DataFrame) -> bool:

@@ -14,10 +14,11 @@ from btdqn.feeds.files.dates import read_times
 from btdqn.feeds.files.numbers import flags_as_digits, read_numbers
 from btdqn.feeds.files.validation import check_signs, check_subject
 from btdqn.feeds.options import Options
+from btdqn.feeds.record import Asset
 from btdqn.feeds.vocabulary import COLUMNS, PRICES
 
 
-def read_table(table: Table, options: Options) -> list[pd.DataFrame]:
+def read_table(table: Table, options: Options) -> list[Asset]:
     if options.names:
         if len(options.names) > len(table.labels):
             raise table.error(f"--names (names=) lists {len(options.names)} columns, and it has {len(table.labels)}.")
@@ -72,16 +73,16 @@ def read_table(table: Table, options: Options) -> list[pd.DataFrame]:
             raise table.error(f"--ticker (tickers=) names none of its assets: {', '.join(held)[:200]}.")
     check_assets(table.origin, len(parts))
 
-    def read(name: str, fields: dict, chosen: dict, rows: slice | np.ndarray) -> list[pd.DataFrame]:
+    def read(name: str, fields: dict, chosen: dict, rows: slice | np.ndarray) -> list[Asset]:
         values = numbers.iloc[rows]
         found = {field: _first_filled(values, columns, field) for field, columns in fields.items() if columns}
         frame = pd.DataFrame({**found, **{key: values[n] for key, n in chosen.items()}, **times.iloc[rows]}, copy=False)
         columns = {"time": None if stamps is None else stamps.name, "ticker": ticker_column}
         read_as = _labels(table, columns | {field: column.name for field, column in found.items()})
-        bars = tidy(frame, name, table, read_as, options)
+        asset = tidy(frame, name, table, read_as, options)
         if guessed:
-            _check_open_is_first(bars, table)
-        return [bars]
+            _check_open_is_first(asset.bars, table)
+        return [asset]
 
     return those_with_bars(partial(read, *part) for part in parts)
 

@@ -12,6 +12,7 @@ from btdqn.feeds.files.cells import from_frame
 from btdqn.feeds.files.reader import read_table
 from btdqn.feeds.files.validation import GROSS, excess_of, too_many
 from btdqn.feeds.options import Options
+from btdqn.feeds.record import Asset
 from btdqn.feeds.vocabulary import PRICES
 
 
@@ -24,20 +25,19 @@ class Download(NamedTuple):
     notes: list[str]
     outage: str | None  # why the cache had to stand in for the latest bars
 
-    def read(self, options: Options) -> pd.DataFrame:
-        """Bars of the options' interval. An `outage` goes into their `attrs`."""
-        name, size = f"{self.venue}:{self.symbol}", parse_interval(options.interval or "1d")
+    def read(self, options: Options) -> Asset:
+        """Bars of the options' interval."""
+        size = parse_interval(options.interval or "1d")
         usable, notes = self._usable()
-        table = from_frame(usable, name, self.symbol.upper())
+        table = from_frame(usable, f"{self.venue}:{self.symbol}", self.symbol.upper())
         table.notes += [*self.notes, *notes]
         if size == self.size:
-            bars = read_table(table, options)[0]
+            asset = read_table(table, options)[0]
         else:
             # An exchange's days are those of UTC, whether it gives them or they are joined.
             zone = options.tz if self.venue == "yahoo" else None
-            bars = self._whole(read_table(table, replace(options, start=None, end=None, tz=zone))[0], size, options)
-        bars.attrs |= {"outage": self.outage} if self.outage else {}
-        return bars
+            asset = self._whole(read_table(table, replace(options, start=None, end=None, tz=zone))[0], size, options)
+        return asset.updated(outage=self.outage)
 
     def closes(self, adjust: bool) -> pd.Series:
         """Also negative ones, as of a yield. A 0 stands for none."""
@@ -62,13 +62,13 @@ class Download(NamedTuple):
         ]
         return self.bars[~found.any(axis=1)], notes
 
-    def _whole(self, joined: pd.DataFrame, size: pd.Timedelta, options: Options) -> pd.DataFrame:
+    def _whole(self, asset: Asset, size: pd.Timedelta, options: Options) -> Asset:
         """Those that begin in the options' span and have all their parts."""
+        joined, reading = asset
         ends = bar_ends(joined.index, size)
         whole = ends.tz_localize(None) <= self.finished.tz_localize(None)
         # A market that rests is done with a week on Friday.
-        lacks_parts = joined.attrs.pop("unfinished", None)
-        whole[-1] |= self.venue == "yahoo" and not lacks_parts
+        whole[-1] |= self.venue == "yahoo" and not reading.unfinished
         first, stop = options.span(joined.index.tz)
         whole &= True if first is None else joined.index >= first
         whole &= True if stop is None else joined.index < stop
@@ -77,4 +77,4 @@ class Download(NamedTuple):
                 f"{self.venue} has no whole {size_name(size)} bar of {self.symbol} in that period. Give an earlier "
                 "--start (start=), or a shorter --interval (interval=)."
             )
-        return joined[whole]
+        return Asset(joined[whole], replace(reading, unfinished=None))

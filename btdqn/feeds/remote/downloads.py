@@ -3,7 +3,7 @@
 import datetime
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -32,16 +32,19 @@ _YAHOO_BURST, _YAHOO_PAUSE = 10, 0.5
 class Downloader:
     """For all the sources of one call, so that together they keep to each venue's limits.
 
-    `client` is the user's own ccxt exchange, or session for yfinance.
+    `clients` are the user's own ccxt exchanges by name, and for "yahoo" a session for yfinance.
     """
 
-    def __init__(self, client: Any = None) -> None:
-        self._client, self._yahoo_updates = client, 0
+    def __init__(self, clients: Mapping[str, Any] | None = None) -> None:
+        self._own_clients = {venue.lower(): client for venue, client in (clients or {}).items()}
+        self._yahoo_updates = 0
         self._outages: dict[str, list[Unavailable]] = defaultdict(list)  # by venue, since it last gave bars
 
-    def download(self, venue: str, symbol: str, options: Options) -> Download:
+    def download(self, source: str, options: Options) -> Download:
         """The finished bars in the options' span, at a size that divides their interval."""
-        venue, symbol = venue.lower(), symbol.strip()
+        venue, _, symbol = source.partition(":")
+        venue = venue.lower()
+        symbol = symbol.strip()
         if not symbol:
             raise DownloadError(f"{venue}: names no symbol. Write a source like yahoo:AAPL or binance:BTC/USDT.")
         history, offered = self._offer(venue, symbol)
@@ -57,11 +60,11 @@ class Downloader:
         if venue == "yahoo":
             from btdqn.feeds.remote.yahoo import DAYS_KEPT, YahooHistory
 
-            return partial(YahooHistory, self._client, symbol), list(DAYS_KEPT)
+            return partial(YahooHistory, self._own_clients.get(venue), symbol), list(DAYS_KEPT)
         from btdqn.feeds.remote.clients import sizes
         from btdqn.feeds.remote.exchange import ExchangeHistory
 
-        client = self._client or self._clients.of(venue, symbol)
+        client = self._own_clients.get(venue) or self._clients.of(venue, symbol)
         return partial(ExchangeHistory, client, symbol), sizes(client, symbol)
 
     @cached_property

@@ -8,7 +8,8 @@ from click.testing import CliRunner
 
 from btdqn import DownloadError
 from btdqn.cli import main
-from btdqn.feeds import as_market, read_bars, read_market
+from btdqn.feeds import read_bars, read_market
+from btdqn.feeds.loader import load
 from tests.feeds.remote.markets import DATED, DAYS, DONE, HOURS
 from tests.feeds.samples import assert_bars, random_bars
 
@@ -22,9 +23,7 @@ def fetch_command(*words, code=0):
     return result
 
 
-@pytest.mark.parametrize(
-    "read", [lambda names: read_market(*names), as_market, lambda names: as_market(dict(enumerate(names)))]
-)
+@pytest.mark.parametrize("read", [lambda names: read_market(*names), load, lambda names: load(dict(enumerate(names)))])
 def test_all_symbols_of_an_exchange_keep_to_its_rate_limit_together(serve, clock, read):
     exchange = serve("binance", others=COINS)
     exchange.throttled = True
