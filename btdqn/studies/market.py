@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError, SettingsError
-from btdqn.feeds import align, as_market, bar_size, read_market, to_nanoseconds
+from btdqn.feeds import align, bar_size, read_market, to_nanoseconds
 from btdqn.feeds.calendars.alignment import unite
-from btdqn.feeds.columns.reading import OwnColumns
+from btdqn.feeds.loader import Asset, load, makes_columns, named_columns
 from btdqn.feeds.quality import reading_notes, universe_note
+from btdqn.feeds.record import frame_of
 from btdqn.feeds.sources import is_download
 from btdqn.rl_core.market.assets import listed, match_assets, same_asset
 from btdqn.rl_core.market.panel import HALTED, LISTED, Panel, listing_of
@@ -44,16 +45,18 @@ class Market:
         if isinstance(data, Market):
             return data
         settings = settings or Settings()
-        return cls.of_read(as_market(data, columns=settings.data_columns), settings, assets)
+        return cls.of_read(load(data, needed=settings.data_columns), settings, assets)
 
     @classmethod
-    def of_read(cls, read: Mapping[str, pd.DataFrame], settings: Settings, assets: Sequence[str] | None) -> "Market":
+    def of_read(cls, read: Mapping[str, Asset], settings: Settings, assets: Sequence[str] | None) -> "Market":
         """From frames that the reader has just checked."""
-        frames, unused = {str(name): bars for name, bars in read.items()}, []
+        frames, unused = _frames(read), []
         _refuse_gauges(list(frames))
         if TASKS[settings.task or default_task(settings, len(frames))].universe:
             united, present = unite(frames)
-            note = universe_note(frames, present, settings.eligible)
+            for name, bars in united.items():
+                bars.attrs = frames[name].attrs
+            note = universe_note(read, present, settings.eligible)
             return cls(united, settings.columns, (note,), present, settings.eligible)
         if assets is not None:
             names = list(frames)
@@ -70,7 +73,7 @@ class Market:
                     "Test it on each in turn; --ticker (tickers=) takes one from a file of several."
                 )
             frames = {name: frames[name] for name in chosen}
-        notes = reading_notes(frames)
+        notes = reading_notes({name: read[name] for name in frames})
         if unused:
             notes.append(f"Assets that the agent does not trade were left out: {', '.join(unused)[:200]}.")
         frames, cuts = align(frames)
@@ -99,7 +102,7 @@ class Market:
             found = {own[0]: self.frames[own[0]][rows]}
         else:
             size = pd.Timedelta(seconds=self.bar_seconds)
-            found = read_market(benchmark, interval=size) if is_download(benchmark) else as_market(benchmark)
+            found = read_market(benchmark, interval=size) if is_download(benchmark) else _frames(load(benchmark))
         if len(found) > 1:
             raise DataError(f"The benchmark is one asset, not {listed(list(found))}.")
         ((name, bars),) = found.items()
@@ -131,7 +134,7 @@ class Market:
     @cached_property
     def trusted(self) -> frozenset[str]:
         """The dates and columns that the user vouched for on reading."""
-        return frozenset(item for bars in self.frames.values() for item in bars.attrs.get("trust", ()))
+        return frozenset(item for bars in self.frames.values() for item in bars.attrs.get("trusted", ()))
 
     @property
     def added(self) -> tuple[str, ...]:
@@ -180,6 +183,10 @@ class Market:
             raise SettingsError(f"{time!r} is not a date. Write it like 2021-03-31.") from error
 
 
+def _frames(assets: Mapping[str, Asset]) -> dict[str, pd.DataFrame]:
+    return {name: frame_of(asset) for name, asset in assets.items()}
+
+
 def _refuse_gauges(names: Sequence[str]) -> None:
     """Nobody can hold these, and as they return to their mean, an agent that did would make a fortune."""
     if len(names) > 1 and (gauge := next(filter(GAUGES.fullmatch, names), None)):
@@ -195,21 +202,20 @@ def with_own_columns(data: Data, options: dict[str, Any]) -> Data:
     Columns that were added to the bars are inputs, unless `columns` chooses among them.
     """
     given = options.get("columns")
-    own = OwnColumns.of(given, options.pop("watch", None), options.pop("delay", None))
-    if own.computed or own.watched:
-        data = own.read(lambda names: as_market(data, columns=names), filter(None, [options.get("eligible")]))
+    named, watch, delay = named_columns(given), options.pop("watch", None), options.pop("delay", None)
+    if makes_columns(given) or watch is not None or delay is not None:
+        data = _frames(load(data, needed=options.get("eligible") or (), columns=given, watch=watch, delay=delay))
     frames = data.values() if isinstance(data, Mapping) else data if isinstance(data, list | tuple) else [data]
     added = [bars.attrs.get("added", ()) for bars in frames if isinstance(bars, pd.DataFrame)]
     if added and added[0]:
-        chooses = set(own.named) & set(added[0]) or (given is not None and not own.named and not own.computed)
+        chooses = set(named) & set(added[0]) or (given is not None and not named and not makes_columns(given))
         inputs = [name for name in added[0] if name != options.get("eligible") and not chooses]
-        options["columns"] = (*own.named, *inputs)
+        options["columns"] = (*named, *inputs)
     return data
 
 
 def with_columns_of(data: Data, settings: Settings, columns: Any, watch: Any, delay: Any) -> Data:
     """For an agent that has been trained: the data with the columns that it reads."""
-    own = OwnColumns.of(columns, watch, delay)
-    if own.computed or own.watched:
-        return own.read(lambda names: as_market(data, columns=names), settings.data_columns)
+    if makes_columns(columns) or watch is not None or delay is not None:
+        return load(data, needed=settings.data_columns, columns=columns, watch=watch, delay=delay)
     return data

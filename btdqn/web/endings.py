@@ -8,6 +8,7 @@ import pandas as pd
 
 from btdqn.escapes import as_csv
 from btdqn.feeds.clock import time_name
+from btdqn.feeds.loader import load
 from btdqn.feeds.quality import check_market
 from btdqn.reports.report import verdict_in_full, verdicts
 from btdqn.reports.terminal import WARNING, counted
@@ -50,7 +51,7 @@ def decided(decision: "Decision") -> dict[str, Any]:
 
 
 def checked(market: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
-    assets, lines, previews = check_market(market), [], []
+    assets, lines, previews = check_market(load(market)), [], []
     for one in assets:
         size = f" of {one['bar_size']}" if one["bar_size"] else ""
         own = [f"{one['name']}: {counted(one['bars'], 'bar')}{size}, {one['first']} to {one['last']}."]

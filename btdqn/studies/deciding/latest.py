@@ -10,7 +10,7 @@ import pandas as pd
 from btdqn.errors import DataError
 from btdqn.feeds.calendars.freshness import WEEK, bar_ends, next_due
 from btdqn.feeds.clock import DAY, time_name
-from btdqn.feeds.columns.reading import OwnColumns, read_market
+from btdqn.feeds.loader import load
 from btdqn.feeds.quality import possible_splits
 from btdqn.feeds.sources import is_download
 from btdqn.rl_core.agent import Agent
@@ -30,8 +30,7 @@ def latest_market(agent: Agent, data: Data, columns: Any = None, **reading: Any)
     if any(map(is_download, sources)):
         reading.setdefault("interval", pd.Timedelta(seconds=agent.bar_seconds))
     if is_read_here(data):
-        own = OwnColumns.of(columns)
-        frames = read_market(*sources, columns=[*needed, *own.named, *own.computed], **reading)
+        frames = load(sources, needed=needed, columns=columns, **reading)
         data = Market.of_read(frames, agent.settings, agent.assets)
     else:
         data = with_columns_of(data, agent.settings, columns, reading.pop("watch", None), reading.pop("delay", None))

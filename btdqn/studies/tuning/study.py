@@ -15,8 +15,8 @@ import pandas as pd
 
 from btdqn import analyzers
 from btdqn.errors import BtdqnError, DataError, SettingsError, extra
-from btdqn.feeds import as_market
 from btdqn.feeds.clock import time_name
+from btdqn.feeds.loader import load
 from btdqn.outputs import check_folder
 from btdqn.progress import Stages
 from btdqn.rl_core.agent import Agent
@@ -75,7 +75,7 @@ def tune(
     if own and "columns" in own:  # all are read, and each trial takes its own
         settings = settings.updated(columns=dict.fromkeys(chain(settings.columns, *own["columns"])))
     if older and not settings.task:
-        data = as_market(data, columns=settings.data_columns)
+        data = load(data, needed=settings.data_columns)
         settings = settings.updated(task=TASK_OF_FORMAT_1) if len(data) > 1 else settings
     market, pool = Market.of(data, settings), Workers.of(workers)
     early = market[: len(market) - round(len(market) * holdout)]
