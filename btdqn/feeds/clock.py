@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from btdqn.errors import DataError, SettingsError
+from btdqn.errors import DataError, SettingsError, flag
 
 DAY = pd.Timedelta(days=1)
 MONTH = pd.Timedelta(days=30)
@@ -49,7 +49,7 @@ def parse_interval(interval: str | pd.Timedelta) -> pd.Timedelta:
     for unit, spelling in _SPELLINGS.items():
         if found := re.fullmatch(rf"([1-9]\d{{0,2}})? ?(?:{spelling})", text, re.IGNORECASE):
             return int(found[1] or 1) * _UNITS[unit]
-    raise SettingsError(f"{interval!r} is not a bar size. Give --interval (interval=) like 5m, 1h, 1d, 1w or 1mo.")
+    raise SettingsError(f"{interval!r} is not a bar size. Give {flag('interval')} like 5m, 1h, 1d, 1w or 1mo.")
 
 
 def size_name(size: pd.Timedelta) -> str:

@@ -12,7 +12,7 @@ import ccxt
 import numpy as np
 import pandas as pd
 
-from btdqn.errors import DownloadError, SettingsError
+from btdqn.errors import DownloadError, SettingsError, flag
 from btdqn.feeds.arrayfeed import BY_STARTS, joining, size_of, timeframe_of
 from btdqn.feeds.calendars.resampling import bar_starts, joined
 from btdqn.feeds.clock import DAY_MS, parse_interval, to_float_days, to_milliseconds
@@ -318,5 +318,5 @@ def stop_after(until: Any) -> int:
     try:
         stop = Options.of(end=until).span("UTC")[1]
     except SettingsError:
-        raise SettingsError(f"--until (until=) {until!r} is not a time like 2024-01-31 or 2024-01-31T16:00.") from None
+        raise SettingsError(f"{flag('until')} {until!r} is not a time like 2024-01-31 or 2024-01-31T16:00.") from None
     return NEVER if stop is None else int(stop.ceil("ms").as_unit("ms").asm8.view("i8"))

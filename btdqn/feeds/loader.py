@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from btdqn.errors import DataError, SettingsError, flag
-from btdqn.feeds.columns.reading import add_columns, computed_columns, items_of, watched_series
+from btdqn.feeds.columns.reading import Maker, add_columns, computed_columns, items_of, watched_series
 from btdqn.feeds.options import Options
 from btdqn.feeds.record import Asset, Reading, frame_of
 from btdqn.feeds.sources import Source, is_download, only_asset, read_assets
@@ -29,7 +29,7 @@ def load(
     """
     chosen = Options.of(**options | {"trust": items_of(options.get("trust"))})
     # Watched series come first, so that a function can use them.
-    makers = (*watched_series(watch, delay, options), *computed_columns(columns))
+    makers: list[Maker] = [*watched_series(watch, delay, options), *computed_columns(columns)]
     wanted = dict.fromkeys([*named_columns(columns), *items_of(needed)])
     made = [name for name in wanted if any(maker.makes(name) for maker in makers)]
     assets = read_assets(data, replace(chosen, columns=[name for name in wanted if name not in made]))
@@ -62,7 +62,8 @@ def _trusting(asset: Asset, items: Sequence[str]) -> Asset:
 
 def read_market(*data: Source, **options: Any) -> dict[str, pd.DataFrame]:
     """Every asset in the sources by name, each as `read_bars` gives it. They are not aligned."""
-    return {name: frame_of(asset) for name, asset in load(data, **{"keep_index": False} | options).items()}
+    options.setdefault("keep_index", False)
+    return {name: frame_of(asset) for name, asset in load(data, **options).items()}
 
 
 def read_bars(source: Source, **options: Any) -> pd.DataFrame:
@@ -74,7 +75,8 @@ def read_bars(source: Source, **options: Any) -> pd.DataFrame:
     `columns` are names in the data, functions of the bars and Backtrader indicators. `watch` are series to join, as
     they were known `delay` after their own bars. The other keywords are the fields of `btdqn.feeds.options.Options`.
     """
-    return frame_of(only_asset(load([source], **{"keep_index": False} | options)))
+    options.setdefault("keep_index", False)
+    return frame_of(only_asset(load([source], **options)))
 
 
 def fetch(

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from btdqn.errors import SettingsError
+from btdqn.errors import SettingsError, flag
 from btdqn.progress import Progress
 
 if TYPE_CHECKING:
@@ -120,12 +120,12 @@ class Options:
             given["tz"] = _zone(given["tz"])
         options = cls(**given)
         if options.decimal not in (None, ".", ","):
-            raise SettingsError(f"--decimal (decimal=) is '.' or ',', not {options.decimal!r}.")
+            raise SettingsError(f"{flag('decimal')} is '.' or ',', not {options.decimal!r}.")
         if options.interval is not None:
             parse_interval(options.interval)
         first, stop = options.span(datetime.UTC)
         if first is not None and stop is not None and first >= stop:
-            raise SettingsError(f"--start (start=) {options.start} is after --end (end=) {options.end}.")
+            raise SettingsError(f"{flag('start')} {options.start} is after {flag('end')} {options.end}.")
         return options
 
     @property
@@ -151,7 +151,7 @@ class Options:
             if side == "end":
                 time = (pd.Period(text) + 1).start_time if ":" not in text else time + pd.Timedelta(microseconds=1)
         except ValueError:
-            raise SettingsError(f"--{side} ({side}=) {text!r} is not a date like 2024-01-31.") from None
+            raise SettingsError(f"{flag(side)} {text!r} is not a date like 2024-01-31.") from None
         if zone is None:
             return time.tz_localize(None)
         return time if time.tz else time.tz_localize(self.tz or zone, ambiguous=True, nonexistent="shift_forward")
@@ -171,4 +171,4 @@ def _zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo("UTC" if name.upper() == "UTC" else name)
     except (KeyError, ValueError, OSError):
-        raise SettingsError(f"--tz (tz=) {name!r} is not a time zone like UTC or Europe/Berlin.") from None
+        raise SettingsError(f"{flag('tz')} {name!r} is not a time zone like UTC or Europe/Berlin.") from None

@@ -65,7 +65,8 @@ def check(*sources: Source, **options: Any) -> Checks:
 
     `read_as` has the label of the column that each field was read from, and `layout` is the same as one line.
     """
-    return check_market(load(sources, **{"keep_index": False} | options))
+    options.setdefault("keep_index", False)
+    return check_market(load(sources, **options))
 
 
 def check_market(assets: Mapping[str, Asset]) -> Checks:

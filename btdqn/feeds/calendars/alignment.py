@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from btdqn.errors import DataError
+from btdqn.errors import DataError, flag
 from btdqn.feeds.calendars.sessions import Stamps, trading_days
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
 from btdqn.rl_core.market.assets import MOST_LISTED, listed
@@ -31,7 +31,7 @@ def align(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], 
         spans = "; ".join(f"{name}: {time_name(own[0])} to {time_name(own[-1])}" for name, own in shown.items())
         raise DataError(
             f"The assets have no time in common ({spans}). Use data from one period; if their bars begin at "
-            "different minutes, join them into longer ones with --interval (interval=)."
+            f"different minutes, join them into longer ones with {flag('interval')}."
         )
     kept = {name: own.isin(shared) for name, own in times.items()}
     index = indexes[0][next(iter(kept.values()))]
@@ -64,7 +64,7 @@ def unite(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], 
     if len(index) > 2 and bar_size(index) < size / 1.4:
         raise DataError(
             f"The assets' bars of {size_name(size)} begin at different times, so they cannot be compared bar by bar. "
-            "Join them into longer ones with --interval (interval=)."
+            f"Join them into longer ones with {flag('interval')}."
         )
     frames, present = {}, np.empty((len(index), len(market)), bool)
     for asset, (name, bars) in enumerate(market.items()):
@@ -91,7 +91,7 @@ def _comparable_times(
         told = ", ".join(f"{name} {size_name(size)}" for size, name in examples.items())
         raise DataError(
             f"The assets have different bar sizes ({told}). "
-            f"Resample them with --interval {size_name(max(sizes.values()))} (interval=)."
+            f"Resample them with {flag('interval', size_name(max(sizes.values())))}."
         )
     if min(sizes.values()) >= DAY:
         return {name: _dates(name, bars.index) for name, bars in market.items()}
@@ -99,7 +99,7 @@ def _comparable_times(
     if zoneless and len(zoneless) < len(market):
         raise DataError(
             f"The times of {listed(zoneless)} have no zone, so they cannot be matched with the other assets'. "
-            "Name the zone with --tz (tz=), such as UTC or America/New_York."
+            f"Name the zone with {flag('tz')}, such as UTC or America/New_York."
         )
     return {
         name: (bars.index if zoneless else bars.index.tz_convert("UTC")).as_unit("us") for name, bars in market.items()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from btdqn.errors import DataError
+from btdqn.errors import DataError, flag
 from btdqn.feeds.clock import DAY, MONTH, bar_size, size_name
 
 _JOINS = {"open": "first", "high": "max", "low": "min", "volume": "sum"}  # any other column keeps its last value
@@ -32,7 +32,7 @@ def resample(
     if size % held or (not size % MONTH and DAY < held < MONTH):
         raise DataError(
             f"{name} has {size_name(held)} bars, which cannot be joined into {size_name(size)} ones. "
-            f"Give an --interval (interval=) that is a multiple of {size_name(held)}."
+            f"Give an {flag('interval')} that is a multiple of {size_name(held)}."
         )
     days = ""
     if size >= DAY and bars.index.tz:

@@ -7,7 +7,7 @@ from datetime import tzinfo
 import numpy as np
 import pandas as pd
 
-from btdqn.errors import DataError
+from btdqn.errors import DataError, flag, worded
 from btdqn.feeds.clock import DAY, bar_size
 from btdqn.feeds.vocabulary import meaning
 
@@ -17,7 +17,10 @@ _LATE = 11  # the earliest hour at which a day begins on the date before: Auckla
 _ROLLOVER = 17  # currencies begin their day then, in New York
 _INDIA = 18.5  # its midnight, in UTC
 _LAST_SUNDAY_CLOSE = 17.75  # Tel Aviv's. Markets that trade on Sundays lie 2 to 6 hours east of UTC.
-_FIX = "If the bars begin then, name the column open_time; if they end then, close_time (in the header or by --names)."
+_FIX = (
+    "If the bars begin then, name the column open_time; if they end then, close_time. "
+    f"Do so in the header or with {flag('names')}."
+)
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,9 @@ def trading_days(stamps: Stamps) -> tuple[pd.DatetimeIndex, list[str]]:
         days, side = dates.where(~late, dates + DAY), "evening before"
     else:
         doubt = f"The bars are stamped at {stamps.wall[late.argmax()]:%H:%M}, and keep their stamps' dates. {_FIX}"
-        return own, [doubt] * (early is None)
+        return own, [worded(doubt)] if early is None else []
     told = f"The bars are stamped on the {side} their trading day, and were given that day's date."
-    return days, [told] * (not days.equals(own))
+    return days, [] if days.equals(own) else [told]
 
 
 def _in_zone(stamps: Stamps) -> Stamps:

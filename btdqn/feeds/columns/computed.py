@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from btdqn.errors import BtdqnError, DataError, SettingsError
+from btdqn.errors import BtdqnError, DataError, SettingsError, flag
 from btdqn.feeds.clock import time_name
 from btdqn.feeds.record import Asset, frame_of
 
@@ -74,7 +74,7 @@ class Computed:
             if not (found.index.is_unique and found.index.isin(bars.index).all()):
                 raise DataError(
                     f"The column {self.name!r} has values at other times than the bars that it was given. Compute it "
-                    "from those bars alone; a series from elsewhere goes in --watch (watch=)."
+                    f"from those bars alone; a series from elsewhere goes in {flag('watch')}."
                 )
             found = found.reindex(bars.index)
         try:

@@ -18,6 +18,7 @@ from btdqn.feeds.sources import read_assets
 from btdqn.feeds.vocabulary import COLUMNS
 from btdqn.settings import split_list
 
+Maker = Watched | Computed
 SHARED_OPTIONS = ("tz", "dayfirst", "encoding", "decimal", "adjust", "clients")  # with watched series and benchmarks
 
 
@@ -69,9 +70,7 @@ def _delay(given: Any) -> pd.Timedelta:
         raise SettingsError(f"{flag('delay')} is a time with its unit, like 15m, 1d or 6w, not {given!r}.") from None
 
 
-def add_columns(
-    assets: Mapping[str, Asset], makers: Sequence[Watched | Computed], wanted: Sequence[str]
-) -> dict[str, Asset]:
+def add_columns(assets: Mapping[str, Asset], makers: Sequence[Maker], wanted: Sequence[str]) -> dict[str, Asset]:
     """The assets with the makers' columns, among which must be the `wanted` ones."""
     assets = {name: _without_made(asset, makers) for name, asset in assets.items()}
     added: Sequence[str] = ()
@@ -85,7 +84,7 @@ def add_columns(
     return assets
 
 
-def _without_made(asset: Asset, makers: Sequence[Watched | Computed]) -> Asset:
+def _without_made(asset: Asset, makers: Sequence[Maker]) -> Asset:
     """An earlier reading may have added the same columns."""
     made = [name for name in asset.reading.added if any(maker.makes(name) for maker in makers)]
     if not made:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from btdqn.errors import DataError
+from btdqn.errors import DataError, flag
 from btdqn.feeds.calendars.freshness import bar_ends, next_due
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
 from btdqn.feeds.record import Asset
@@ -76,7 +76,7 @@ class Watched:
         if not any(daily) and bool(ends.tz) != bool(closes.tz):
             raise DataError(
                 f"Only one of {self.name} and the bars has a time zone, so they cannot be joined. Name the other's "
-                "with --tz (tz=)."
+                f"with {flag('tz')}."
             )
         # A day is a date, and ends at midnight UTC, by when every exchange has closed.
         ends, closes = (

@@ -14,7 +14,7 @@ MAX_CELLS = MAX_BYTES // 8
 MAX_COLUMNS = 10_000
 MAX_ASSETS = 2_000
 TICKER_FLAG = flag("tickers", spelled="--ticker")
-NAMES_HINT = "Name the columns in order with --names (names=), such as date,open,high,low,close,-,volume."
+NAMES_HINT = f"Name the columns in order with {flag('names')}, such as date,open,high,low,close,-,volume."
 
 
 @dataclass
@@ -55,7 +55,7 @@ def check_assets(origin: str, count: int) -> None:
     if count > MAX_ASSETS:
         raise DataError(
             f"{origin} has {count:,} assets, over the limit of {MAX_ASSETS:,}. "
-            "Pick some with --ticker (tickers=), or keep fewer."
+            f"Pick some with {TICKER_FLAG}, or keep fewer."
         )
 
 

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from btdqn.errors import DataError
+from btdqn.errors import DataError, flag
 from btdqn.feeds.calendars.freshness import lacks_parts
 from btdqn.feeds.calendars.resampling import resample
 from btdqn.feeds.calendars.sessions import Stamps, at_midnight, trading_days
 from btdqn.feeds.clock import DAY, bar_size, parse_interval, time_name
-from btdqn.feeds.files.cells import Table
+from btdqn.feeds.files.cells import TICKER_FLAG, Table
 from btdqn.feeds.files.stale_closes import without_early_ranges
 from btdqn.feeds.files.validation import check_prices
 from btdqn.feeds.options import Options
@@ -64,12 +64,12 @@ def tidy(frame: pd.DataFrame, name: str, table: Table, read_as: dict[str, str], 
         frame = frame if first is None else frame[frame.index >= first]
         frame = frame if stop is None else frame[frame.index < stop]
         if frame.empty:
-            problem = f"{name} has no bars between --start and --end (start=, end=). It runs from {held}."
-            raise NoBars(table.error(problem))
+            problem = f"{name} has no bars between {flag('start')} and {flag('end')}. It runs from {held}."
+            raise NoBars(table.error(problem).message)
     if not (whole or _has_all_prices(frame)):
         frame = _without_suspensions(frame, notes)
         if frame.empty:
-            raise NoBars(table.error(f"{name} has only rows with 0 for their prices. Export another period."))
+            raise NoBars(table.error(f"{name} has only rows with 0 for their prices. Export another period.").message)
         frame = frame if options.closes_only else _with_stand_ins(frame, notes)
     frame, repeats = _without_repeats(frame, table, blame)
     if repeats:
@@ -96,7 +96,7 @@ def _without_empty(frame: pd.DataFrame, name: str, table: Table) -> pd.DataFrame
     present = frame.filter(_PRICED).notna()
     used = present.any(axis=1) | (frame.get("volume", 0) > 0)
     if not present["close" if "close" in frame and "adjusted" not in frame else present.columns].any(axis=None):
-        raise table.error(f"{name} has no closes. Export it again, or choose other assets with --ticker (tickers=).")
+        raise table.error(f"{name} has no closes. Export it again, or choose other assets with {TICKER_FLAG}.")
     frame = frame.drop(columns=[field for field in present if not present[field].any()])
     if "close" not in frame and "adjusted" not in frame:
         raise table.error(f"{name} has no closes. Export it again.")
@@ -130,7 +130,7 @@ def _with_stand_ins(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     opens = frame["open"].mask(lacking["open"], close) if "open" in frame else close
     stand_ins = {"open": close, "high": np.fmax(opens, close), "low": np.fmin(opens, close)}
     fields = " or ".join(lacking.columns[lacking.any()])
-    fills = " Orders fill at the close there." * ("open" in fields)
+    fills = " Orders fill at the close there." if "open" in fields else ""
     notes.append(
         f"Bars with 0 or nothing as their {fields} take the other prices for it: {lacking.any(axis=1).sum():,}.{fills}"
     )
@@ -174,7 +174,7 @@ def _localize(
     index = wall.tz_localize(options.tz, ambiguous=summer, nonexistent="NaT")
     if index.hasnans:
         raise blame(
-            frame, index.isna().argmax(), f"is at a time that clocks in {options.tz} skipped. Check --tz (tz=)."
+            frame, index.isna().argmax(), f"is at a time that clocks in {options.tz} skipped. Check {flag('tz')}."
         )
     return index.tz_convert("UTC")
 
@@ -187,13 +187,13 @@ def _without_repeats(frame: pd.DataFrame, table: Table, blame: Blame) -> tuple[p
     same = np.isclose(values[again], values[again - 1], rtol=1e-12, atol=0, equal_nan=True).all(axis=1)
     if not same.all():
         n = again[same.argmin()]
-        local = frame.index.tz is None and not at_midnight(frame.index)
-        fix = (
-            "If the clocks went back then, name the zone with --tz (tz=), like Europe/Berlin. If not, d"
-            if local
-            else "D"
-        )
-        raise blame(frame, n, f"has a different bar at {table.place(frame[_ROW].iloc[n - 1])}. {fix}elete one of them.")
+        fix = "Delete one of them."
+        if frame.index.tz is None and not at_midnight(frame.index):
+            fix = (
+                f"If the clocks went back then, name the zone with {flag('tz')}, like Europe/Berlin. "
+                "If not, delete one of them."
+            )
+        raise blame(frame, n, f"has a different bar at {table.place(frame[_ROW].iloc[n - 1])}. {fix}")
     return frame[~frame.index.duplicated()], len(again)
 
 
@@ -222,7 +222,8 @@ def _bars(
     if options.adjust and adjusted is not None and not np.array_equal(adjusted, close):
         if not (usable := np.isfinite(adjusted) & (adjusted > 0)).all():
             n = int(usable.argmin())
-            raise blame(n, f"has {adjusted[n]:g} as its adjusted close. Mend it, or give --no-adjust (adjust=False).")
+            as_traded = flag("adjust", False, spelled="--no-adjust")
+            raise blame(n, f"has {adjusted[n]:g} as its adjusted close. Mend it, or give {as_traded}.")
         given |= {
             field: np.where(given[field] == close, adjusted, given[field] * (adjusted / close)) for field in PRICES
         }

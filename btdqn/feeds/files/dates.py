@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from btdqn.errors import flag
 from btdqn.feeds.files.cells import Table
 from btdqn.feeds.files.numbers import plain_floats
 from btdqn.feeds.vocabulary import MONTHS, english_date
@@ -49,6 +50,7 @@ _DATE_REWRITES = {
 }
 _CLEAR_DATES = ["%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%Y %m", "%b %Y", "%m %Y"]
 _ORDERS = {True: ["%d %m %Y", "%d %m %y"], False: ["%m %d %Y", "%m %d %y"]}
+_ORDER_FLAGS = f"{flag('dayfirst', True)} or {flag('dayfirst', False, spelled='--monthfirst')}"
 _EARLIEST, _LATEST = pd.Timestamp("1700"), pd.Timestamp("2262")  # nanoseconds since 1970 overflow in that year
 
 Times = tuple[pd.DatetimeIndex, pd.DatetimeIndex | None]
@@ -148,15 +150,14 @@ def _dates(dates: pd.Series, cells: pd.Series, table: Table, dayfirst: bool | No
             n = (day != month).argmax()
             row = cells.index[(codes == n).argmax()]
             raise table.error(
-                f"{cells[row]!r} could be {day[n]:%d %B} or {month[n]:%d %B}. "
-                "Give --dayfirst or --monthfirst (dayfirst=True or False).",
+                f"{cells[row]!r} could be {day[n]:%d %B} or {month[n]:%d %B}. Give {_ORDER_FLAGS}.",
                 row,
             )
     if best.isna().any():
         n = best.isna().argmax()
         if _parse(text[[n]], [*_ORDERS[True], *_ORDERS[False]]).notna().item():
             row = cells.index[(codes == n).argmax()]
-            cause = "the other dates" if dayfirst is None else "--dayfirst or --monthfirst (dayfirst=)"
+            cause = "the other dates" if dayfirst is None else _ORDER_FLAGS
             raise table.error(f"the order of day and month in {cells[row]!r} contradicts {cause}. Mend one.", row)
     return pd.DatetimeIndex(best).take(codes)
 

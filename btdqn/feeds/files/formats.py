@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from btdqn.errors import DataError, SettingsError
+from btdqn.errors import DataError, SettingsError, flag
 from btdqn.feeds.files.cells import (
     MAX_BYTES,
     MAX_OBJECT_BYTES,
@@ -115,11 +115,11 @@ def _decode(data: bytes, origin: str, encoding: str) -> str:
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding).read()
     except LookupError:
-        raise SettingsError(f"--encoding (encoding=) {encoding!r} is not an encoding like utf-16 or cp1252.") from None
+        raise SettingsError(f"{flag('encoding')} {encoding!r} is not an encoding like utf-16 or cp1252.") from None
     except UnicodeError:
         raise DataError(
             f"{origin} is not {encoding.upper().removesuffix('-SIG')} text. Save it as CSV UTF-8, or give its "
-            "--encoding (encoding=), such as cp1252 (Western), cp1251 (Cyrillic), gbk (Chinese), cp932 (Japanese), "
+            f"{flag('encoding')}, such as cp1252 (Western), cp1251 (Cyrillic), gbk (Chinese), cp932 (Japanese), "
             "cp949 (Korean) or utf-16."
         ) from None
 

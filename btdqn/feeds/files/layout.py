@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from btdqn.feeds.files.cells import MAX_ASSETS, NAMES_HINT, Table, check_assets
+from btdqn.feeds.files.cells import MAX_ASSETS, NAMES_HINT, TICKER_FLAG, Table, check_assets
 from btdqn.feeds.files.dates import CLOCK
 from btdqn.feeds.files.header import DIGIT, is_date, is_value
 from btdqn.feeds.vocabulary import COLUMNS, PRICES, has_close, meaning, meanings, untangle
@@ -131,7 +131,7 @@ def within_limit(
         return assets
     wanted = {ticker.upper() for ticker in tickers}
     if not (picked := {name: fields for name, fields in every.items() if name.upper() in wanted}) and wanted:
-        raise table.error(f"--ticker (tickers=) names none of its assets: {', '.join(every)[:200]}.")
+        raise table.error(f"{TICKER_FLAG} names none of its assets: {', '.join(every)[:200]}.")
     check_assets(table.origin, len(picked or every))
     return picked
 

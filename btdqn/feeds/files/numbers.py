@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from btdqn.errors import flag
 from btdqn.feeds.files.cells import Table
 from btdqn.feeds.vocabulary import meaning, writes_decimal_commas
 
@@ -24,7 +25,7 @@ _SCALES = {
 # Spellings that only a decimal point (P) with a grouping comma (G) explains. 1.234 and 1,234 are not among them.
 _PROOF = r"P\d{1,2}(?:[^\d.,]|$)|P\d{4}|\d{4}P\d|(?:^|[^\d.,])0?P\d|G\d+P\d|G\d+G\d{3}|P\d+[eE]"
 _NUMBER = r"[-+]?(([1-9]\d{0,2}(G\d{2,3})*G\d{3}|\d+)(P\d*)?|P\d+)(e[-+]?\d+)?"
-_DECIMAL_HINT = "Give --decimal . or --decimal , (decimal=)."
+_DECIMAL_FLAGS = f"{flag('decimal', '.')} or {flag('decimal', ',')}"
 
 
 def read_numbers(cells: pd.DataFrame, table: Table, decimal: str | None) -> pd.DataFrame:
@@ -89,7 +90,7 @@ def _unproven_mark(texts: list[pd.Series], table: Table) -> str:
             row = doubtful.idxmax()
             raise table.error(
                 f"the mark in {text[row]!r} could group thousands or begin decimals. Say which sign is the decimal "
-                "one: --decimal . or --decimal , (decimal=).",
+                f"one: {_DECIMAL_FLAGS}.",
                 row,
             )
     return "."
@@ -113,7 +114,9 @@ def _floats(cells: pd.Series, table: Table, mark: str) -> np.ndarray:
     if wrong.any():
         row = wrong.idxmax()
         other = text[[row]].str.fullmatch(_with_mark(_NUMBER, "," if mark == "." else ".")).item()
-        problem = f"lacks the others' decimal mark {mark!r}. {_DECIMAL_HINT}" if other else "is not a number. Mend it."
+        problem = "is not a number. Mend it."
+        if other:
+            problem = f"lacks the others' decimal mark {mark!r}. Give {_DECIMAL_FLAGS}."
         label = table.labels[cells.name] or f"column {cells.name + 1}"
         raise table.error(f"{str(cells[row])[:40]!r} under {label} {problem}", row)
     text = text.str.replace("," if mark == "." else ".", "").str.replace(",", ".")

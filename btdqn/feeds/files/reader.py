@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from btdqn.errors import flag
 from btdqn.feeds.clock import DAY, MONTH, parse_interval, size_name
 from btdqn.feeds.files import layout
-from btdqn.feeds.files.cells import NAMES_HINT, Table, check_assets
+from btdqn.feeds.files.cells import NAMES_HINT, TICKER_FLAG, Table, check_assets
 from btdqn.feeds.files.cleaning import UTC, WALL, those_with_bars, tidy
 from btdqn.feeds.files.dates import read_times
 from btdqn.feeds.files.numbers import flags_as_digits, read_numbers
@@ -21,7 +22,7 @@ from btdqn.feeds.vocabulary import COLUMNS, PRICES
 def read_table(table: Table, options: Options) -> list[Asset]:
     if options.names:
         if len(options.names) > len(table.labels):
-            raise table.error(f"--names (names=) lists {len(options.names)} columns, and it has {len(table.labels)}.")
+            raise table.error(f"{flag('names')} lists {len(options.names)} columns, and it has {len(table.labels)}.")
         table.labels = [name.strip("-") for name in options.names] + [""] * (len(table.labels) - len(options.names))
         table.tickers = []
     elif table.misfit:
@@ -70,7 +71,7 @@ def read_table(table: Table, options: Options) -> list[Asset]:
         held, wanted = [part[0] for part in parts], {ticker.upper() for ticker in options.tickers}
         parts = [part for part in parts if part[0].upper() in wanted]
         if not parts:
-            raise table.error(f"--ticker (tickers=) names none of its assets: {', '.join(held)[:200]}.")
+            raise table.error(f"{TICKER_FLAG} names none of its assets: {', '.join(held)[:200]}.")
     check_assets(table.origin, len(parts))
 
     def read(name: str, fields: dict, chosen: dict, rows: slice | np.ndarray) -> list[Asset]:
@@ -89,12 +90,14 @@ def read_table(table: Table, options: Options) -> list[Asset]:
 
 def _own_columns(table: Table, name: str) -> list[int]:
     if name.lower() in (*COLUMNS, "adjusted", UTC, WALL):
-        raise table.error(f"the name {name!r} is taken, so it cannot be one of your own columns (columns=).")
+        columns = flag("columns", spelled="columns")
+        raise table.error(f"the name {name!r} is taken, so it cannot be one of your own {columns}.")
     found = [n for n, label in enumerate(table.labels) if label.casefold() == name.casefold()]
     if not found:
         raise table.error(
             f"there is no column {name!r} among {', '.join(filter(None, table.labels))[:200]}. If it was watched or "
-            "computed for training, give the same --watch, --delay and --column (watch=, delay=, columns=)."
+            f"computed for training, give the same {flag('watch')}, {flag('delay')} and "
+            f"{flag('columns', spelled='--column')}."
         )
     return found
 
@@ -125,8 +128,8 @@ def _times(stamps: pd.Series | None, rows: pd.Index, table: Table, options: Opti
     first, _ = options.span(None)
     if first is None or options.interval is None:
         raise table.error(
-            "there are no dates. Give the first bar's time and the bar size, such as --start 2020-01-02 --interval 1d "
-            "(start=, interval=); 1b is daily without weekends.",
+            f"there are no dates. Give the first bar's time and the bar size, such as {flag('start', '2020-01-02')} "
+            f"and {flag('interval', '1d')}; 1b is daily without weekends.",
             rows[0],
         )
     size = parse_interval(options.interval)
@@ -134,7 +137,7 @@ def _times(stamps: pd.Series | None, rows: pd.Index, table: Table, options: Opti
     step = "B" if weekdays else size if size % MONTH else pd.DateOffset(months=size // MONTH)
     count = rows[-1] - rows[0] + 1  # an empty row is a bar that is missing, and takes its time
     if count * (size / DAY) > (2200 - first.year) * 250:
-        raise table.error(f"{count:,} bars of {size_name(size)} run centuries ahead. Check --interval (interval=).")
+        raise table.error(f"{count:,} bars of {size_name(size)} run centuries ahead. Check {flag('interval')}.")
     days = " Weekends have bars too; --interval 1b skips them." if size == DAY and not weekdays else ""
     table.notes.append(f"There are no dates, so the rows were dated from {options.start}, oldest first.{days}")
     wall = pd.date_range(first, periods=count, freq=step, unit="us", tz=options.tz if size < DAY else None)

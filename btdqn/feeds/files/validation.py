@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pandas as pd
 
-from btdqn.errors import DataError
+from btdqn.errors import DataError, flag
 from btdqn.feeds.clock import time_name
 from btdqn.feeds.files.cells import NAMES_HINT, Table
 from btdqn.feeds.vocabulary import COLUMNS, PRICES, other_table
@@ -13,7 +13,7 @@ from btdqn.feeds.vocabulary import COLUMNS, PRICES, other_table
 _ROUNDING = 1e-6  # Yahoo's prices have single precision
 _SLIGHT = 0.01
 GROSS = 0.5
-_IF_PRICES = "If a column does hold prices, name it close, in the header or with --names (names=)."
+_IF_PRICES = f"If a column does hold prices, name it close, in the header or with {flag('names')}."
 
 
 def check_subject(table: Table, taken: list[int]) -> None:
@@ -66,7 +66,8 @@ def check_prices(bars: Mapping[str, np.ndarray], times: pd.Index, blame: Callabl
             n = int((above(values, 0) & np.isfinite(values)).argmin())
             fault = f"no {field} (empty or NaN)" if np.isnan(values[n]) else f"{values[n]:g} as its {field}"
             rule = "" if field == "volume" else " Prices must be positive and finite."
-            raise blame(n, f"has {fault}.{rule} Mend or delete the row, or avoid it with --start or --end.")
+            fix = f"Mend or delete the row, or avoid it with {flag('start')} or {flag('end')}."
+            raise blame(n, f"has {fault}.{rule} {fix}")
     opens, high, low, close = (bars[field] for field in PRICES)
     if not ((opens > high) | (close > high) | (opens < low) | (close < low)).any():
         return []
@@ -76,7 +77,7 @@ def check_prices(bars: Mapping[str, np.ndarray], times: pd.Index, blame: Callabl
         raise blame(
             int(strays.argmax()),
             f"closes outside its high and low, as {strays.sum():,} bars do: the closes seem adjusted and the other "
-            "prices not. Export both Close and Adj Close, or give --closes-only (closes_only=True).",
+            f"prices not. Export both Close and Adj Close, or give {flag('closes_only', True)}.",
         )
     if (wrong := (excess > _SLIGHT) | (low > high)).sum() > many or excess.max() > GROSS:
         n = int(excess.argmax())

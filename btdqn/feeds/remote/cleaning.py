@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from btdqn.errors import DownloadError
+from btdqn.errors import DownloadError, flag
 from btdqn.feeds.calendars.freshness import bar_ends
 from btdqn.feeds.clock import parse_interval, size_name, time_name
 from btdqn.feeds.files.cells import from_frame
@@ -75,6 +75,6 @@ class Download(NamedTuple):
         if not whole.any() or len(self.bars) < 2:  # of one bar, the reader cannot tell that it is only a part
             raise DownloadError(
                 f"{self.venue} has no whole {size_name(size)} bar of {self.symbol} in that period. Give an earlier "
-                "--start (start=), or a shorter --interval (interval=)."
+                f"{flag('start')}, or a shorter {flag('interval')}."
             )
         return Asset(joined[whole], replace(reading, unfinished=None))

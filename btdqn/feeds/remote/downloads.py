@@ -91,7 +91,8 @@ class Downloader:
             raise
         except DownloadError as error:
             if cache.spans != covered:
-                raise DownloadError(f"{error} The bars so far are cached, and the download will resume.") from error
+                advice = "The bars so far are cached, and the download will resume."
+                raise DownloadError(f"{error.message} {advice}") from error
             if not usable:
                 raise
             notes.append(f"{error} Only cached bars were used, which end before {shown(finished, history)}.")
@@ -115,7 +116,7 @@ class Downloader:
         """`History.update`, unless the venue has limited the rate or is down."""
         outages = self._outages[venue]
         if outages and (outages[-1].until or len(outages) >= _MOST_OUTAGES):
-            raise Unavailable(str(outages[-1]))
+            raise Unavailable(outages[-1].message)
         if venue == "yahoo":
             self._yahoo_updates += 1
             if self._yahoo_updates > _YAHOO_BURST:

@@ -7,6 +7,7 @@ from functools import partial
 import ccxt
 import pandas as pd
 
+from btdqn.errors import flag
 from btdqn.feeds.clock import DAY_MS
 from btdqn.feeds.remote import clients
 from btdqn.feeds.remote.cache import Cache, Span
@@ -166,4 +167,4 @@ def _are_shifted(bars: pd.DataFrame, size: int) -> bool:
 
 
 def _shifted(client: ccxt.Exchange, timeframe: str) -> ShiftedBars:
-    return ShiftedBars(f"{client.id}'s {timeframe} bars do not follow UTC. Give a shorter --interval (interval=).")
+    return ShiftedBars(f"{client.id}'s {timeframe} bars do not follow UTC. Give a shorter {flag('interval')}.")

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import pandas as pd
 
-from btdqn.errors import DownloadError
+from btdqn.errors import DownloadError, flag
 from btdqn.feeds.calendars.resampling import bar_starts
 from btdqn.feeds.clock import DAY, parse_interval, size_name
 from btdqn.feeds.remote.cache import Cache, Span
@@ -45,7 +45,7 @@ def timeframes(venue: str, offered: Iterable[str], size: pd.Timedelta) -> list[s
     fitting = [sizes[own] for own in sorted(sizes, reverse=True) if own <= DAY and not size % own]
     if not fitting:
         raise DownloadError(
-            f"{venue} has no {size_name(size)} bars. Give an --interval of {', '.join(sizes.values())}."
+            f"{venue} has no {size_name(size)} bars. Give an {flag('interval')} of {', '.join(sizes.values())}."
         )
     return fitting
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from btdqn.errors import DownloadError
+from btdqn.errors import DownloadError, flag
 from btdqn.feeds.clock import DAY_MS, size_name, time_name
 from btdqn.feeds.remote.cache import Span
 from btdqn.feeds.remote.history import History, length
@@ -22,7 +22,7 @@ def no_bars(venue: str, symbol: str, history: History, size: pd.Timedelta, span:
     cause = "the first is not over yet" if pd.Timedelta(milliseconds=now - span[0]) < size else cause
     return DownloadError(
         f"{venue} has no finished {size_name(size)} bars of {symbol} from {shown(span[0], history)} to "
-        f"{shown(span[1], history)}: perhaps {cause}. Change --start or --end (start=, end=), or the interval."
+        f"{shown(span[1], history)}: perhaps {cause}. Change {flag('start')} or {flag('end')}, or the interval."
     )
 
 

@@ -13,7 +13,7 @@ import yfinance
 from yfinance.data import YfData
 from yfinance.exceptions import YFDataException, YFPricesMissingError, YFRateLimitError, YFTzMissingError
 
-from btdqn.errors import DownloadError
+from btdqn.errors import DownloadError, flag
 from btdqn.feeds.clock import DAY, DAY_MS, parse_interval, time_name
 from btdqn.feeds.remote.cache import Cache, Span
 from btdqn.feeds.remote.history import length
@@ -145,7 +145,7 @@ def _history(ticker: yfinance.Ticker, timeframe: str, since: int, now: int, atte
             return bars[~bars.index.duplicated(keep="last")].astype(float), edge
     raise DownloadError(
         f"Yahoo has no prices for {ticker.ticker} in that period. Its market may have been closed, its listing "
-        "over, or Yahoo at fault. Try an earlier --start (start=), or again later."
+        f"over, or Yahoo at fault. Try an earlier {flag('start')}, or again later."
     )
 
 

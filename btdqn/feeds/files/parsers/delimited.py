@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from btdqn.errors import DataError
+from btdqn.errors import DataError, flag
 from btdqn.feeds.files.cells import NAMES_HINT, Table, check_size
 from btdqn.feeds.files.header import TOP_ROWS, count_values, filled, find_header, is_date, is_value
 from btdqn.feeds.vocabulary import PRICES, meanings
@@ -38,7 +38,7 @@ def read_text(text: str, origin: str, name: str) -> Table:
     if not data:
         raise table.error(
             f"there are no rows of prices in its first {TOP_ROWS} lines. "
-            "Export the file again, or check its --encoding (encoding=)."
+            f"Export the file again, or check its {flag('encoding')}."
         )
     usual, named = mode(map(len, data.values())), filled(header.labels)
     # Someone who types a file leaves off the last cells where they are empty.
