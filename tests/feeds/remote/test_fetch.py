@@ -12,6 +12,7 @@ from btdqn.feeds import read_bars, read_market
 from btdqn.feeds.loader import load
 from tests.feeds.remote.markets import DATED, DAYS, DONE, HOURS
 from tests.feeds.samples import assert_bars, random_bars
+from tests.feeds.standins import Yahoo
 
 COINS = {f"C{n}USDT": random_bars(60, start="2024-03-01", tz="UTC", seed=n) for n in range(12)}
 SOURCES = [f"binance:C{n}/USDT" for n in range(12)]
@@ -65,6 +66,42 @@ def test_symbols_that_fail_alone_do_not_stop_the_others(serve):
     assert "No bars came for binance:C0/USDT, binance:C3/USDT, binance:NOPE/USDT. The other 10 are" in result.stderr
     assert all(cause in result.stderr for cause in ("HTTP 500", "contradict each other", "no market 'NOPE/USDT'"))
     assert "13/13" in result.stderr
+
+
+def test_the_users_client_serves_its_own_venue_and_no_other(serve):
+    sandbox = serve("binance", HOURS * 2).client()
+    sandbox.set_sandbox_mode(True)
+    real = serve("binance")
+    serve("kraken")
+    sources = ["binance:BTC/USDT", "kraken:BTC/USDT"]
+    assets = load(sources, interval="1h", start="2024-04-10", clients={"Binance": sandbox})
+    assert_bars(assets["BTC/USDT"].bars, DONE["2024-04-10":] * 2)
+    assert_bars(assets["BTC/USDT_2"].bars, DONE["2024-04-10":])
+    assert real.times == []
+
+
+def test_the_users_client_serves_watched_series(serve):
+    sandbox = serve("binance", others=COINS).client()
+    real = serve("binance")
+    (asset,) = load(COINS["C0USDT"][:30], watch="binance:C1/USDT", clients={"binance": sandbox}).values()
+    assert asset.bars["C1_USDT"].tolist() == COINS["C1USDT"]["close"][:30].tolist()
+    assert real.times == []
+
+
+def test_the_users_session_serves_yahoo(yahoo):
+    own = Yahoo(SONY=DAYS * 3, NTT=DAYS * 5)
+    (asset,) = load("yahoo:SONY", watch="yahoo:NTT", clients={"yahoo": own.session}).values()
+    closes = DATED["close"][:"2024-04-09"].to_numpy()
+    assert asset.bars["close"].tolist() == pytest.approx(3 * closes)
+    assert asset.bars["NTT"].tolist() == pytest.approx(5 * closes)
+    assert yahoo.times == []
+
+
+def test_a_failure_of_several_sources_carries_the_options_of_each_cause(serve):
+    serve("binance", others=COINS)
+    with pytest.raises(DownloadError) as failure:
+        load(SOURCES[:2], start="2024-01-01", end="2024-01-05")
+    assert failure.value.options == ("start", "end")
 
 
 def test_the_command_shows_and_writes_the_bars(serve, tmp_path):
