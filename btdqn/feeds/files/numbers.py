@@ -67,7 +67,10 @@ def _with_mark(pattern: str, mark: str) -> str:
 
 
 def _proven_mark(texts: list[pd.Series]) -> str | None:
-    proofs = {mark: sum(text.str.contains(_with_mark(_PROOF, mark)).sum() for text in texts) for mark in ".,"}
+    if not texts:
+        return None
+    cells = pd.concat(texts, ignore_index=True)
+    proofs = {mark: cells.str.contains(_with_mark(_PROOF, mark)).sum() for mark in ".,"}
     return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
 
 
@@ -100,6 +103,9 @@ def _floats(cells: pd.Series, table: Table, mark: str) -> np.ndarray:
     if (mark == "." or cells.dtype != "str") and (values := plain_floats(cells)) is not None:
         return values
     text = cells.astype("str").fillna("")
+    # In a wide table, most assets' columns have empty cells.
+    if mark == "." and (values := plain_floats(text.mask(text == ""))) is not None:
+        return values
     if not text.str.isascii().all():
         text = text.str.normalize("NFKC")
     text = text.str.lower().str.replace(rf"^\s*('|{CURRENCY})|({CURRENCY}|%)\s*$", "", regex=True).str.strip()
