@@ -1,4 +1,14 @@
+import gc
+
 import pytest
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Keep the collector from going through all of torch and ccxt again and again."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture

@@ -2,8 +2,10 @@
 
 import json
 import math
+import socket
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -48,6 +50,9 @@ class _Server:
         return self
 
     def __exit__(self, *error):
+        # A shut socket wakes the server at once, where a poll would have to run out first.
+        with suppress(OSError):
+            self._server.socket.shutdown(socket.SHUT_RDWR)
         self._server.shutdown()
         self._server.server_close()
 
@@ -124,10 +129,12 @@ class Exchange(_Server):
         step, bars = (bars.index[1] - bars.index[0]) // pd.Timedelta("1ms"), _as_of(bars, self.lag)
         if self.joins:
             bars = _joined(bars, f"{size}s", "16h" if self.venue == "htx" else 0)
-        rows = [[t, *row] for t, row in zip(bars.index.as_unit("ms").asi8.tolist(), bars.values.tolist(), strict=True)]
-        rows = rows[-(limit if self.ignores_start else _KEPT.get(self.venue, 0)) :]
+        kept = slice(-(limit if self.ignores_start else _KEPT.get(self.venue, 0)), None)
+        times, values = bars.index.as_unit("ms").asi8[kept], bars.to_numpy()[kept]
         if not self.ignores_start:
-            rows = [row for row in rows if since - 5 * step * (fault == "overlap") <= row[0] <= until][:limit]
+            wanted = (times >= since - 5 * step * (fault == "overlap")) & (times <= until)
+            times, values = times[wanted][:limit], values[wanted][:limit]
+        rows = [[t, *row] for t, row in zip(times.tolist(), values.tolist(), strict=True)]
         return 200, _REPLIES[self.venue](rows[: {"empty": 0, "short": 7}.get(fault)])
 
     # Each venue's request, as the bar size in seconds, the first and last times, and the most bars.

@@ -136,11 +136,11 @@ def test_day_and_month_that_could_be_swapped_need_the_option(save):
         read_bars(save(stamped(BARS, BARS.index.strftime("%d/%m/%Y"))), dayfirst=False)
 
 
-@pytest.mark.parametrize("step", [1, -1])
-def test_the_repeated_hour_needs_the_zone(save, step):
+@pytest.mark.parametrize(("step", "line"), [(1, 8), (-1, 15)])
+def test_the_repeated_hour_needs_the_zone(save, step, line):
     bars = random_bars(20, "30min", "2020-10-24 22:00", "UTC")
     path = save(stamped(bars[::step], bars.index[::step].tz_convert("Europe/Berlin").tz_localize(None)))
-    with pytest.raises(DataError, match=r"line \d+: prices at 2020-10-25 02:00:00 has a different bar.*--tz"):
+    with pytest.raises(DataError, match=f"line {line}: prices at 2020-10-25 02:00:00 has a different bar.*--tz"):
         read_bars(path)
     assert_bars(read_bars(path, tz="Europe/Berlin"), bars)
 

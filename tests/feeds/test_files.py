@@ -259,7 +259,8 @@ def test_a_header_and_rows_that_differ_at_their_end(save, lines, separator):
     ids=range(5),
 )
 def test_a_header_that_might_be_matched_wrongly_needs_the_names(save, lines):
-    with pytest.raises(DataError, match=r"line 2: this line has \d fields where \d were expected.*--names"):
+    named, held = (len(re.split("[,;]", line)) for line in lines[:2])
+    with pytest.raises(DataError, match=f"line 2: this line has {held} fields where {named} were expected.*--names"):
         read_bars(save(lines))
     assert read_bars(save(lines), names="date,close")["close"].iloc[0] == float(re.split("[,;]", lines[1])[1])
 

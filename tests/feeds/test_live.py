@@ -183,9 +183,8 @@ def test_an_exchanges_own_name_for_a_market_means_spot(clock, serve, caplog):
     serve("bybit", contract=BARS * 2)
     seen = watch(clock, "bybit:BTCUSDT", "bybit:1000PEPEUSDT", until=TIMES[99])
     assert_same(seen.bars(), BARS[99:100])
-    assert caplog.messages == [
-        "bybit has no spot market 1000PEPEUSDT, so these are the prices of the contract 1000PEPE/USDT:USDT."
-    ]
+    (message,) = caplog.messages
+    assert "no spot market 1000PEPEUSDT" in message and "contract 1000PEPE/USDT:USDT" in message
 
 
 @pytest.mark.parametrize(

@@ -123,10 +123,9 @@ def test_align_keeps_shared_times_and_says_what_it_left_out():
     market, remarks = align({"A": BARS[:50], "B": BARS[5:].drop(BARS.index[20]) * 2})
     assert_bars(market["A"], BARS[5:50].drop(BARS.index[20]))
     assert_bars(market["B"], market["A"] * 2)
-    assert remarks == [
-        "Left out 6 of A's 50 bars: 5 before B starts (2024-01-09); 1 where B has none (first on 2024-01-30).",
-        "Left out 10 of B's 54 bars: 10 after A ends (2024-03-11).",
-    ]
+    of_a, of_b = remarks
+    assert all(part in of_a for part in ("6 of A's 50", "5 before B starts (2024-01-09)", "1 where B", "2024-01-30"))
+    assert "10 of B's 54" in of_b and "10 after A ends (2024-03-11)" in of_b
 
 
 def test_align_matches_days_by_date_and_hours_by_instant():

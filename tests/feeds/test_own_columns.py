@@ -139,7 +139,8 @@ def distance(bars, period=20):
     return bars["close"] / bars["close"].ewm(span=period).mean() - 1
 
 
-def test_functions_and_indicators_become_columns_and_the_agent_holds_no_code():
+def test_functions_and_indicators_become_columns_and_the_agent_holds_no_code(monkeypatch):
+    monkeypatch.setattr("btdqn.feeds.columns.computed.CUTS", 4)  # each cut runs Cerebro, and none is refused here
     own = [distance, partial(distance, period=5), partial(bt.ind.SMA, period=90), bt.ind.MACD]
     bars = btdqn.read_bars(BARS, columns=own)
     assert list(bars)[5:] == ["distance", "distance_5", "SMA_90", "MACD_macd", "MACD_signal"]

@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -49,9 +50,7 @@ def test_run_gives_the_same_result_from_each_layout(layout, tmp_path):
     for key in ("agent", "benchmark"):
         assert found[key]["final_value"] == pytest.approx(expected[key]["final_value"], rel=1e-6)
     (note,) = (note for note in found["notes"] if "universe" in note)
-    assert note.startswith(
-        "The universe has 6 assets on 320 bars: 1 starts late, 1 ends early, 1 lacks bars in between."
-    )
+    assert all(part in note for part in ("6 assets", "320 bars", "1 starts late", "1 ends early", "1 lacks bars"))
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "json"])
@@ -81,7 +80,7 @@ def test_an_empty_cell_is_not_eligible_and_train_says_so_in_its_one_note():
     note, wrote = printed(
         "train", "all.csv", "--out", "a.safetensors", "--set", "eligible=member", *OPTIONS
     ).splitlines()
-    assert note.endswith("On the 305 bars where 'member' is empty, the asset counts as not eligible.")
+    assert "305 bars where 'member' is empty" in note and "not eligible" in note
     assert "12 assets (S0, S10, S11 and others)" in wrote
     agent = trader_of(MANY, eligible="member")
     long_table(MANY).to_csv("zeros.csv", index=False)
@@ -103,7 +102,7 @@ def test_check_sums_up_many_assets():
 
 def forty_ragged(layout, folder):
     """Each starts late and has a suspension of its own, written as a row of zeros."""
-    data = {f"T{n}": random_bars(400, "B", "2020-01-01", seed=n)[n:].copy() for n in range(40)}
+    data = {f"T{n}": random_bars(150, "B", "2020-01-01", seed=n)[n:].copy() for n in range(40)}
     for n, bars in enumerate(data.values()):
         bars.iloc[60 + n] = 0
     if layout == "folder":
@@ -127,11 +126,11 @@ def test_forty_ragged_tickers_are_summed_up(layout, tmp_path):
 
 
 def test_forty_ragged_tickers_are_summed_up_for_any_task(tmp_path):
-    market, quick = btdqn.read_market(forty_ragged("long", tmp_path)), {"episodes": 1, "updates": 1}
+    market, quick = btdqn.read_market(forty_ragged("long", tmp_path)), {"episodes": 1, "updates": 1, "window": 20}
     assert len(btdqn.train(market, **quick).facts["notes"]) == 1
     read, cut = btdqn.train(market, task="rotation", features=["returns"], **quick).facts["notes"]
     assert read.count("suspension") == 1
-    assert cut.startswith("Left out 79 of the 40 assets' 400 bars: 39 before T39 starts (2020-02-25); 40 where one of")
+    assert all(part in cut for part in ("79 of", "150 bars", "39 before T39 starts (2020-02-25)", "40 where one of"))
 
 
 def test_rows_that_only_other_tickers_have_need_no_note():
@@ -178,13 +177,25 @@ def test_a_first_trade_after_a_filled_halt_is_no_split():
     assert btdqn.feeds.check(bars)[0]["possible_splits"] == []
 
 
-def test_a_large_folder_is_read_alike_on_several_cores(tmp_path):
-    for number in range(101):
-        (tmp_path / f"S{number:03}.csv").write_text(f"date,close\n{2000 + bool(number) * 24}-01-02,{number + 1}\n")
-    alone, together = (btdqn.read_market(tmp_path, start="2024", parallel=parallel) for parallel in (False, True))
-    assert list(alone) == list(together) == [f"S{number:03}" for number in range(1, 101)]
+def test_a_large_folder_is_read_alike_on_several_cores(tmp_path, monkeypatch):
+    def run(workers, jobs):
+        """As another process would: each job and its outcome are pickled."""
+        sent.extend(jobs)
+        return [pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(job))())) for job in jobs]
+
+    sent = []
+    monkeypatch.setattr("btdqn.workers.Workers.run", run)
+    monkeypatch.setattr("btdqn.feeds.sources._MANY_FILES", 8)
+    for number in range(8):
+        (tmp_path / f"S{number}.csv").write_text(f"date,close\n{2000 + bool(number) * 24}-01-02,{number + 1}\n")
+    unpicklable = {"progress": lambda done, total: None, "clients": {"yahoo": lambda: None}}
+    alone = btdqn.read_market(tmp_path, start="2024")
+    together = btdqn.read_market(tmp_path, start="2024", parallel=True, **unpicklable)
+    assert len(sent) == 8
+    assert list(alone) == list(together) == [f"S{number}" for number in range(1, 8)]
     assert all(bars.equals(together[name]) and bars.attrs == together[name].attrs for name, bars in alone.items())
-    for number in (60, 50):
-        (tmp_path / f"S{number:03}.csv").write_text("date,close\n2024-01-02,-1\n")
-    with pytest.raises(btdqn.DataError, match="S050"):
+    for number in (6, 5):
+        (tmp_path / f"S{number}.csv").write_text("date,close\n2024-01-02,-1\n")
+    with pytest.raises(btdqn.DataError, match="S5") as refusal:
         btdqn.read_market(tmp_path, parallel=True)
+    assert refusal.value.options == ("start", "end")

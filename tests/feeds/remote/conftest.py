@@ -1,3 +1,4 @@
+import os
 import time
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -13,11 +14,12 @@ from tests.feeds.standins import Exchange, Yahoo
 
 @pytest.fixture(autouse=True)
 def clock(monkeypatch, tmp_path):
-    """A clock that tests set, waits that are only recorded, and an empty cache."""
+    """A clock that tests set, waits that are only recorded, and an empty cache that never waits for the disk."""
     clock = SimpleNamespace(now=NOW, waits=[])
     monkeypatch.setattr(time, "time", lambda: clock.now.timestamp())
     monkeypatch.setattr(time, "time_ns", lambda: clock.now.value)
     monkeypatch.setattr(time, "sleep", clock.waits.append)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     monkeypatch.setenv("BTDQN_CACHE", str(tmp_path / "cache"))
     return clock
 

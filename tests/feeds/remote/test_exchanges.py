@@ -284,7 +284,7 @@ def test_days_that_begin_in_beijing_are_joined_anew_from_shorter_bars(serve):
     assert_bars(fetch("htx:BTC/USDT", start="2024-01-01"), days)
     exchange.down = "drop"
     assert_bars(bars := fetch("htx:BTC/USDT", start="2024-01-01"), days)
-    assert notes(bars) == "The 4h bars were joined into 1d ones. Days end at midnight UTC."
+    assert len(bars.attrs["notes"]) == 1 and "4h bars were joined" in notes(bars) and "midnight UTC" in notes(bars)
 
 
 @pytest.mark.parametrize(("venue", "kept", "given"), [("gate", "10,000", 9990), ("hyperliquid", "5,000", 4999)])

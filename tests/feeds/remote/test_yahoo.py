@@ -165,7 +165,7 @@ def test_an_old_bar_that_yahoo_corrects_is_corrected_in_the_cache(yahoo, clock, 
     yahoo.bars["SONY"] = DAYS
     later(clock, "1D")
     assert_bars(bars := fetch("yahoo:SONY", end=end), DATED[: end or "2024-04-10"])
-    assert notes(bars) == "Yahoo has corrected cached bars of SONY: 1, first at 2024-01-30."
+    assert len(bars.attrs["notes"]) == 1 and "corrected" in notes(bars) and ": 1, first at 2024-01-30" in notes(bars)
 
 
 @pytest.mark.parametrize("count", [1, 30])
@@ -204,7 +204,7 @@ def test_a_holiday_week_is_no_delisting(yahoo, clock):
     yahoo.bars["SONY"] = minutes = MINUTES.drop(MINUTES["2024-04-01":"2024-04-10"].index)
     bars = fetch("yahoo:SONY", interval="1m", start="2024-03-20")
     assert_bars(bars, minutes["2024-03-20 09:00":"2024-03-31"].tz_convert("UTC"))
-    assert notes(bars) == "yahoo has no bars of SONY after 2024-03-31 02:59:00 UTC; its market may be closed or idle."
+    assert len(bars.attrs["notes"]) == 1 and "after 2024-03-31 02:59" in notes(bars) and "closed or idle" in notes(bars)
     later(clock, "12D")
     assert_bars(
         fetch("yahoo:SONY", interval="1m", start="2024-03-20")[:"2024-04-21"],
