@@ -104,17 +104,17 @@ def _read_frame(given: Asset, options: Options) -> list[Asset]:
     if options.keep_index and not options.changes_bars and (clean := _checked_if_clean(given, columns)):
         return [clean]
     table = from_frame(given.bars, "The data frame", earlier.name)
-    return [
-        Asset(bars, earlier)
-        .updated(
-            name=reading.name,
-            read_as=reading.read_as,
-            repeats=reading.repeats or earlier.repeats,
-            unfinished=reading.unfinished or earlier.unfinished,
+    assets = []
+    for bars, found in read_table(table, replace(options, columns=columns)):
+        reading = replace(
+            earlier,
+            name=found.name,
+            read_as=found.read_as,
+            repeats=found.repeats or earlier.repeats,
+            unfinished=found.unfinished or earlier.unfinished,
         )
-        .with_notes(*reading.notes)
-        for bars, reading in read_table(table, replace(options, columns=columns))
-    ]
+        assets.append(Asset(bars, reading).with_notes(*found.notes))
+    return assets
 
 
 def _checked_if_clean(given: Asset, columns: Sequence[str]) -> Asset | None:
