@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from btdqn.errors import SettingsError
+from btdqn.errors import SettingsError, flag
 from btdqn.progress import Progress
 
 if TYPE_CHECKING:
@@ -101,6 +101,8 @@ class Options:
     columns: Sequence[str] = ()  # the user's own numeric columns to keep
     progress: Progress | None = None
     parallel: bool = False  # read a large folder on all cores
+    clients: Mapping[str, Any] | None = None  # the user's own ccxt exchanges by name; for "yahoo", an HTTP session
+    keep_index: bool = True  # of a clean frame, unless an option changes the bars
 
     @classmethod
     def of(cls, **given: Any) -> "Options":
@@ -111,20 +113,25 @@ class Options:
         if unknown := given.keys() - known:
             raise SettingsError(f"There is no reading option {min(unknown)!r}. The options are {', '.join(known)}.")
         given = {key: value for key, value in given.items() if value is not None}
-        for key in given.keys() & {"columns", "tickers", "names", "trust"}:
+        for key in given.keys() & {"tickers", "names", "trust"}:
             listed = given[key].split(",") if isinstance(given[key], str) else given[key]
             given[key] = tuple(str(item).strip() for item in listed)
         if isinstance(given.get("tz"), str):
             given["tz"] = _zone(given["tz"])
         options = cls(**given)
         if options.decimal not in (None, ".", ","):
-            raise SettingsError(f"--decimal (decimal=) is '.' or ',', not {options.decimal!r}.")
+            raise SettingsError(f"{flag('decimal')} is '.' or ',', not {options.decimal!r}.")
         if options.interval is not None:
             parse_interval(options.interval)
         first, stop = options.span(datetime.UTC)
         if first is not None and stop is not None and first >= stop:
-            raise SettingsError(f"--start (start=) {options.start} is after --end (end=) {options.end}.")
+            raise SettingsError(f"{flag('start')} {options.start} is after {flag('end')} {options.end}.")
         return options
+
+    @property
+    def changes_bars(self) -> bool:
+        """Whether a frame must go through the reader, even if it is clean."""
+        return any(getattr(self, name) != getattr(Options, name) for name in READING if name != "trust")
 
     def span(self, zone: Any) -> "tuple[pd.Timestamp | None, pd.Timestamp | None]":
         """The first time wanted and the first one too late, comparable with times in `zone` (None: no zone)."""
@@ -144,7 +151,7 @@ class Options:
             if side == "end":
                 time = (pd.Period(text) + 1).start_time if ":" not in text else time + pd.Timedelta(microseconds=1)
         except ValueError:
-            raise SettingsError(f"--{side} ({side}=) {text!r} is not a date like 2024-01-31.") from None
+            raise SettingsError(f"{flag(side)} {text!r} is not a date like 2024-01-31.") from None
         if zone is None:
             return time.tz_localize(None)
         return time if time.tz else time.tz_localize(self.tz or zone, ambiguous=True, nonexistent="shift_forward")
@@ -164,4 +171,4 @@ def _zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo("UTC" if name.upper() == "UTC" else name)
     except (KeyError, ValueError, OSError):
-        raise SettingsError(f"--tz (tz=) {name!r} is not a time zone like UTC or Europe/Berlin.") from None
+        raise SettingsError(f"{flag('tz')} {name!r} is not a time zone like UTC or Europe/Berlin.") from None
