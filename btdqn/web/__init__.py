@@ -6,7 +6,7 @@ import socket
 import threading
 from contextlib import ExitStack, suppress
 
-from btdqn.errors import BtdqnError, extra
+from btdqn.errors import BtdqnError, extra, flag
 
 HOST = "127.0.0.1"
 
@@ -23,7 +23,7 @@ def serve(folder: str | os.PathLike[str] = ".", port: int = 5000) -> None:
         listener = socket.create_server((HOST, port))
     except OSError as error:
         raise BtdqnError(
-            f"Cannot use port {port}: {os.strerror(error.errno or 0)}. Choose another with --port."
+            f"Cannot use port {port}: {os.strerror(error.errno or 0)}. Choose another with {flag('port')}."
         ) from error
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3))
     with listener, suppress(KeyboardInterrupt), ExitStack() as stack:

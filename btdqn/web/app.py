@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from btdqn import __version__, settings
-from btdqn.errors import BtdqnError, DataError, SettingsError
+from btdqn.errors import BtdqnError
 from btdqn.feeds.options import Option
 from btdqn.outputs import SUMMARY
 from btdqn.reports.pages import MOST_RUNS, page_of
@@ -24,7 +24,7 @@ from btdqn.web.controls import JOB_OPTIONS, READING_OPTIONS, SETTINGS, as_typed
 from btdqn.web.guard import guard, refusal
 from btdqn.web.job_specs import JobSpec
 from btdqn.web.jobs import Busy, Jobs
-from btdqn.web.wording import wanted, worded
+from btdqn.web.wording import wanted, with_labels
 from btdqn.web.workspace import PRICE_FILES, Missing, Workspace
 
 MOST_UPLOAD_BYTES = 256 * 2**20
@@ -137,9 +137,8 @@ def make_app(folder: str | os.PathLike[str], most_upload_bytes: int = MOST_UPLOA
 
 
 def _control(name: str, option: Option) -> dict[str, Any]:
-    about = {key: getattr(option, key) for key in ("label", "hint", "percent", "repeated")}
-    kind, choices = option.kind.__name__.lower(), list(option.choices.items())
-    return {"name": name, "kind": kind, "choices": choices, "meaning": worded(option.meaning), **about}
+    about = {key: getattr(option, key) for key in ("label", "meaning", "hint", "percent", "repeated")}
+    return {"name": name, "kind": option.kind.__name__.lower(), "choices": list(option.choices.items()), **about}
 
 
 def _fault(fault: dict[str, Any]) -> tuple[str, str]:
@@ -158,5 +157,5 @@ def _explain(space: Workspace, request: Request, error: Exception) -> Response:
         return refusal(request, 400, " ".join(said), " ".join(shown))
     statuses: dict[type, int] = {Missing: 404, uploads.TooLarge: 413, Busy: 429}
     status = 500 if isinstance(error, OSError) else statuses.get(type(error), 400)
-    words = worded(error) if isinstance(error, SettingsError | DataError) else str(error)  # the others name only files
+    words = with_labels(error) if isinstance(error, BtdqnError) else str(error)
     return refusal(request, status, space.relative(str(error)), space.relative(words))

@@ -1,5 +1,6 @@
 """The page's controls: the options that the commands declare, and every setting."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -18,13 +19,15 @@ IN_PERCENT = {
 
 
 def _of_setting(row: dict[str, str]) -> Option:
-    name, percent = row["name"], row["name"] in IN_PERCENT
+    name = row["name"]
     choices: dict[Any, str] = {choice: choice for choice in filter(None, row["choices"].split(", "))}
     if settings.Settings.__annotations__[name] in (bool, bool | None):
         choices = {True: "yes", False: "no"}
-    label = name.replace("_", " ").capitalize() + ", %" * percent
+    label = name.replace("_", " ").capitalize()
     usage = f"--{name.replace('_', '-')} VALUE"
-    return Option(usage, label, IN_PERCENT.get(name, row["meaning"]), choices=choices, percent=percent)
+    if name in IN_PERCENT:
+        return Option(usage, f"{label}, %", IN_PERCENT[name], percent=True)
+    return Option(usage, label, re.sub("`(.*?)`", r"“\1”", row["meaning"]), choices=choices)
 
 
 SETTINGS = {row["name"]: _of_setting(row) for row in settings.describe()}

@@ -1,6 +1,6 @@
-"""How each kind of job ends: a `message` for programs, and what is `shown` on the page, in the app's words."""
+"""How each kind of job ends: a `message` for programs, and what is `shown` on the page."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from btdqn.feeds.clock import time_name
 from btdqn.feeds.quality import check_market
 from btdqn.reports.report import verdict_in_full, verdicts
 from btdqn.reports.terminal import WARNING, counted
-from btdqn.web.wording import worded
 
 if TYPE_CHECKING:
     from btdqn.studies.deciding.decision import Decision
@@ -20,16 +19,13 @@ ROWS = 3  # that a check shows at each end
 SEGMENTS = 150  # two points each, for a chart some 300 pixels wide
 
 
-def told(lines: Sequence[str], assets: Collection[str], **more: Any) -> dict[str, Any]:
-    shown = [{"tone": "wary" * line.startswith(WARNING), "text": worded(line, assets)} for line in lines]
+def told(lines: Sequence[str], **more: Any) -> dict[str, Any]:
+    shown = [{"tone": "wary" if line.startswith(WARNING) else "", "text": line} for line in lines]
     return {"message": "\n".join(lines), "shown": {"lines": shown, **more}}
 
 
 def judged(summary: dict[str, Any]) -> dict[str, Any]:
-    lines = [
-        {"tone": tone, "headline": headline, "text": worded(detail, summary["assets"])}
-        for tone, headline, detail in verdicts(summary)
-    ]
+    lines = [{"tone": tone, "headline": headline, "text": detail} for tone, headline, detail in verdicts(summary)]
     return {"message": verdict_in_full(summary), "shown": {"lines": lines}}
 
 
@@ -46,7 +42,7 @@ def decided(decision: "Decision") -> dict[str, Any]:
         why = f" What weighed most: {reasons_text(decision.reasons)}." * bool(decision.reasons)
         lines.append(f"Q-values: {q_text(decision.q_values)}.{why}")
     csv = as_csv(decision.table.reset_index().assign(time=decision.time))
-    return told([*lines, *decision.notes], decision.held.index, csv=csv) | {"decision": decision.as_dict()}
+    return told([*lines, *decision.notes], csv=csv) | {"decision": decision.as_dict()}
 
 
 def checked(market: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
@@ -56,8 +52,8 @@ def checked(market: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
         own = [f"{one['name']}: {counted(one['bars'], 'bar')}{size}, {one['first']} to {one['last']}."]
         own += one["notes"] + one["warnings"]
         lines += own
-        previews.append(_preview(market[one["name"]]) | {"lines": [worded(line, [one["name"]]) for line in own]})
-    ending = told(assets.summary, market, previews=previews)
+        previews.append(_preview(market[one["name"]]) | {"lines": own})
+    ending = told(assets.summary, previews=previews)
     return ending | {"message": "\n".join(assets.summary or lines), "assets": assets}
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 import btdqn
-from btdqn.errors import DataError, SettingsError
+from btdqn.errors import DataError, SettingsError, flag
 from btdqn.feeds.columns.reading import with_benchmark_read
 from btdqn.feeds.files.cells import MAX_ASSETS
 from btdqn.feeds.options import READING, Option, Options
@@ -79,15 +79,10 @@ class BaseSpec(Strict):
             given[name] = value
         return given
 
-    @property
-    def names(self) -> list[str]:
-        """Of all that it reads prices from."""
+    def inputs(self, space: Workspace) -> list[Path]:
         names = list(self.data)
         self.given({**READING_OPTIONS, **self.own_options}, names.append)
-        return names
-
-    def inputs(self, space: Workspace) -> list[Path]:
-        return [*map(space.source, self.names)]
+        return [*map(space.source, names)]
 
     def destination(self, space: Workspace) -> Path | None:
         return space.unused("runs", self.stem)
@@ -169,7 +164,7 @@ class TrainSpec(TrainOptions, LearningSpec):  # type: ignore[misc, valid-type]
             **self.settings,
         )
         agent.save(out)
-        return endings.told([f"Trained: {agent.description}.", *agent.facts.get("notes", ())], agent.assets)
+        return endings.told([f"Trained: {agent.description}.", *agent.facts.get("notes", ())])
 
 
 class RunSpec(RunOptions, LearningSpec):  # type: ignore[misc, valid-type]
@@ -213,11 +208,11 @@ class BacktestSpec(BacktestOptions, AgentSpec):  # type: ignore[misc, valid-type
         market, options = self.read(space, agent.settings, progress)
         options["start"] = options.pop("first", None)
         # Left out, `in_sample` means what it does to the command, which falls back on the seen bars.
-        if self.in_sample is False and btdqn.simulate(agent, market, **options).facts["sample"] == "in-sample":
+        if self.in_sample is False and btdqn.simulate(agent, market, **options).summary["sample"] == "in-sample":
             raise DataError(
                 f"No unseen bars are left to test on: the agent learned from bars up to {agent.seen_dates[-1][1]}. "
-                "Give later prices, or clear --end (end=); or train again with an earlier one. To trade the seen "
-                "bars with no verdict, choose --in-sample (in_sample=True)."
+                f"Give later prices, or clear {flag('end')}; or train again with an earlier one. To trade the seen "
+                f"bars with no verdict, choose {flag('in_sample', True)}."
             )
         progress("Backtesting, with baselines and other fees", 0, 0)
         result = btdqn.backtest(agent, market, thorough=True, workers=1, **options)
@@ -240,7 +235,7 @@ class DecideSpec(DecideOptions, AgentSpec):  # type: ignore[misc, valid-type]
             try:
                 holdings.write_text(self.holdings, options.get("encoding", "utf-8"))
             except (LookupError, UnicodeError) as error:
-                raise SettingsError(f"The holdings do not go with --encoding (encoding=): {error}.") from None
+                raise SettingsError(f"The holdings do not go with {flag('encoding')}: {error}.") from None
         data = [*map(space.source, self.data)]
         return endings.decided(btdqn.decide(self.load(space), data, holdings=holdings, **options))
 

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from btdqn.errors import BtdqnError
 from btdqn.escapes import guard_streams
 from btdqn.web.job_specs import JobSpec
-from btdqn.web.wording import worded
+from btdqn.web.wording import with_labels
 from btdqn.web.workspace import Workspace
 
 
@@ -40,8 +40,8 @@ def main(folder: str, out: str) -> None:
         with redirect_stdout(sys.stderr):
             tell(state="done", **spec.do(space, Path(out), progress))
     except BtdqnError as error:
-        said, scratch = (str(error), worded(error, [str(space.root), *spec.names])), f"{Path(out).parent}{os.sep}"
-        message, shown = (space.relative(text.replace(scratch, "")) for text in said)
+        scratch = f"{Path(out).parent}{os.sep}"
+        message, shown = (space.relative(text.replace(scratch, "")) for text in (str(error), with_labels(error)))
         tell(state="failed", message=message, shown={"lines": [{"text": shown}]})
     except Exception as error:
         traceback.print_exc()
