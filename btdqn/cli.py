@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import click
 
 import btdqn
 from btdqn import settings
-from btdqn.commands import data, flags, pages, studies, trading
+from btdqn.commands import data, flags, studies, trading
 from btdqn.errors import BtdqnError
 from btdqn.escapes import guard_streams
 
@@ -60,6 +61,16 @@ def serve(folder: Path, port: int) -> None:
 
 
 @main.command()
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=Path)
+@click.option("--out", type=Path, help="The page to write. By default DIR/report.html, or comparison.html for several.")
+def report(folders: Sequence[Path], out: Path | None) -> None:
+    """Rebuild a run's report without training again, or compare several runs."""
+    from btdqn.reports.pages import rebuild
+
+    click.echo(f"Wrote {rebuild(folders, out)}")
+
+
+@main.command()
 @click.argument("name", required=False)
 def presets(name: str | None) -> None:
     """List the five published systems, or print one as TOML to edit."""
@@ -81,6 +92,6 @@ def list_settings() -> None:
 
 for command in (
     *(studies.demo, studies.run, studies.train, studies.backtest, studies.tune),
-    *(data.check, data.fetch, trading.decide, trading.paper, pages.report),
+    *(data.check, data.fetch, trading.decide, trading.paper),
 ):
     main.add_command(command)

@@ -39,7 +39,9 @@ class Workers:
 
     def __init__(self, count: int | None = None, executor: Executor | None = None) -> None:
         if count is not None and (not isinstance(count, int) or count < 1):
-            raise SettingsError(f"{setting('workers')} must be a whole number, 1 or more, or an executor, not {count!r}.")
+            raise SettingsError(
+                f"{setting('workers')} must be a whole number, 1 or more, or an executor, not {count!r}."
+            )
         fewer, more = sorted([loky.cpu_count(), MOST_BY_DEFAULT])  # processes beyond the cores only take memory
         self.count, self.executor = min(count or fewer, more), executor
 

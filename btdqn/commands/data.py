@@ -46,7 +46,7 @@ def fetch(sources: Sequence[str], out: Path | None, as_json: bool, **reading: An
     if out:
         outputs.check_export_file(out)
     try:
-        market = read(sources, reading, ())
+        market = read(sources, reading)
     except FailedDownloads as error:
         if error.downloaded:
             show_checks(btdqn.feeds.check(*error.downloaded), as_json)

@@ -9,7 +9,7 @@ import click
 
 from btdqn import settings
 from btdqn.errors import SettingsError
-from btdqn.feeds.options import READING, WATCHING, Option
+from btdqn.feeds.options import READING, Option
 from btdqn.studies.terms.options import COSTS, ORDER_COSTS, STUDY_OPTIONS
 
 Command = Callable[..., None]
@@ -20,15 +20,15 @@ FLAGS = ("task", "fee", "slippage", "cash", "risk_free", "seed")  # the settings
 def bundle(
     name: str, collect: Callable[..., Any], **options: Callable[[Command], Command]
 ) -> Callable[[Command], Command]:
-    """Several options that reach a command as the one argument `name`."""
+    """Several options that reach a command in the dict `name`. Bundles of one name share that dict."""
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def collected(**given: Any) -> None:
             values = {key: given.pop(key) for key in options}
-            command(
-                **{name: collect(**{key: value for key, value in values.items() if value not in (None, ())})}, **given
-            )
+            own = collect(**{key: value for key, value in values.items() if value not in (None, ())})
+            given[name] = given.get(name, {}) | own
+            command(**given)
 
         decorated: Command = collected
         for option in reversed(options.values()):
@@ -85,9 +85,8 @@ with_settings = bundle(
     pairs=click.option("--set", "pairs", metavar="KEY=VALUE", multiple=True, help="Any setting. May be repeated."),
 )
 with_reading = with_declared("reading", READING)
-with_costs = bundle("costs", dict, **setting_flags(*COSTS))
-with_order_costs = bundle("costs", dict, **setting_flags(*ORDER_COSTS))
-watch_flags = {name: flag(name, option) for name, option in WATCHING.items()}
+with_costs = bundle("options", dict, **setting_flags(*COSTS))
+with_order_costs = bundle("options", dict, **setting_flags(*ORDER_COSTS))
 with_cluster = click.option("--cluster", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
 with_data = click.argument("data", nargs=-1, required=True)
 with_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

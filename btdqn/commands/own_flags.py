@@ -10,8 +10,9 @@ from typing import Any
 
 import click
 
-from btdqn.commands.flags import bundle, watch_flags
-from btdqn.errors import SettingsError
+from btdqn.commands.flags import Command, bundle, with_declared, with_reading
+from btdqn.errors import SettingsError, setting
+from btdqn.feeds.options import WATCHING
 from btdqn.settings import suggestion
 from btdqn.storage import expanded
 
@@ -38,7 +39,7 @@ def load(text: str, indicators: bool = False) -> Any:
     name = found["name"] if found["name"] in known else {one.lower(): one for one in known}.get(found["name"].lower())
     if not name:
         advice = suggestion(found["name"], known) if len(known) < 25 else ""
-        own = "" if found["file"] else " A column of the file goes in --set columns=NAME."
+        own = "" if found["file"] else f" A column of the file goes in --set {setting('columns', 'NAME')}."
         raise SettingsError(f"{found['file'] or 'Backtrader'} has no {found['name']!r}.{advice}{own}")
     try:
         call = ast.parse(found["call"], mode="eval").body
@@ -62,25 +63,26 @@ def _module(path: Path) -> Any:
     return module
 
 
-def _own_columns(column: tuple[str, ...] = (), **series: tuple[str, ...]) -> dict[str, Any]:
-    return series | ({"columns": [load(text, indicators=True) for text in column]} if column else {})
+def with_reading_and_columns(command: Command) -> Command:
+    """All the options of `read_market`, as the dict `reading`."""
+    about = "A column from mine.py:function, or an indicator: RSI(period=7)."
+    column = click.option("--column", metavar="CODE", multiple=True, help=about)
+    with_column = bundle("reading", _columns, column=column)
+    return with_declared("reading", WATCHING)(with_column(with_reading(command)))
 
 
-def _judges(baseline: tuple[str, ...] = ()) -> dict[str, Any]:
+def _columns(column: tuple[str, ...] = ()) -> dict[str, Any]:
+    return {"columns": [load(text, indicators=True) for text in column]} if column else {}
+
+
+def _baselines(baseline: tuple[str, ...] = ()) -> dict[str, Any]:
     return {"baselines": [load(text) for text in baseline]} if baseline else {}
 
 
-_repeatable = functools.partial(click.option, multiple=True)
-with_own_columns = bundle(
-    "own",
-    _own_columns,
-    **watch_flags,
-    column=_repeatable(
-        "--column", metavar="CODE", help="A column from mine.py:function, or an indicator: RSI(period=7)."
+with_baselines = bundle(
+    "options",
+    _baselines,
+    baseline=click.option(
+        "--baseline", metavar="CODE", multiple=True, help="A Backtrader strategy to set beside it: mine.py:MyRule."
     ),
-)
-with_judges = bundle(
-    "judges",
-    _judges,
-    baseline=_repeatable("--baseline", metavar="CODE", help="A Backtrader strategy to set beside it: mine.py:MyRule."),
 )

@@ -25,17 +25,16 @@ def progress_bars() -> AbstractContextManager[Stages]:
     return console.progress_bars()
 
 
-def read(
-    data: Sequence[str], reading: dict[str, Any], columns: Sequence[str], own: dict[str, Any] | None = None
-) -> Any:
-    """The bars, with the user's `own` columns. A synthetic market stays a name, so that training can draw from it."""
+def read(data: Sequence[str], reading: dict[str, Any], columns: Sequence[str] = ()) -> Any:
+    """The bars, with these `columns` too. A synthetic market stays a name, so that training can draw from it."""
     from btdqn.feeds.synthetic import is_synthetic
 
-    if len(data) == 1 and is_synthetic(data[0]) and not (own or reading.keys() & {"start", "end", "interval"}):
+    altered = reading.keys() & {"start", "end", "interval", "columns", "watch", "delay"}
+    if len(data) == 1 and is_synthetic(data[0]) and not altered:
         return data[0]
-    own = (own or {}) | {"columns": [*columns, *(own or {}).get("columns", ())]}
+    reading = reading | {"columns": [*columns, *reading.get("columns", ())]}
     with progress_bars() as progress:
-        return btdqn.read_market(*data, progress=functools.partial(progress, "Download"), **own, **reading)
+        return btdqn.read_market(*data, progress=functools.partial(progress, "Download"), **reading)
 
 
 def workers_on(workers: int | None, cluster: str | None) -> AbstractContextManager[Any]:

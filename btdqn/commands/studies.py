@@ -38,35 +38,35 @@ def demo(out: Path, as_json: bool) -> None:
 @flags.with_folder(help="Folder for the agent, the figures and report.html.")
 @flags.with_settings
 @flags.with_options_of("run")
-@own_flags.with_judges
+@own_flags.with_baselines
 @flags.with_workers
 @flags.with_cluster
-@own_flags.with_own_columns
-@flags.with_reading
+@own_flags.with_reading_and_columns
 @flags.with_json
 def run(
     data: Sequence[str],
     out: Path | None,
     chosen: dict[str, Any],
     options: dict[str, Any],
-    judges: dict[str, Any],
     workers: int | None,
     cluster: str | None,
-    own: dict[str, Any],
     reading: dict[str, Any],
     as_json: bool,
 ) -> None:
     """Train, test on unseen bars through Backtrader, and give a verdict."""
     from btdqn.feeds.columns.reading import with_benchmark_read
 
-    train_on, options = options.pop("train_on", ()), with_benchmark_read(options, reading)
+    train_on = options.pop("train_on", ())
+    options = with_benchmark_read(options, reading)
     if out:
         outputs.check_folder(out, "run", [*data, *train_on])
     columns = settings.Settings().updated(**chosen).data_columns
-    alike = {name: value for name, value in reading.items() if name not in ("start", "end", "tickers")}
-    market, train_data = read(data, reading, columns, own), read(train_on, alike, columns, own) if train_on else None
+    market = read(data, reading, columns)
+    if train_on:
+        alike = {name: value for name, value in reading.items() if name not in ("start", "end", "tickers")}
+        options["train_on"] = read(train_on, alike, columns)
     with workers_on(workers, cluster) as pool, progress_bars() as progress:
-        result = btdqn.run(market, train_on=train_data, workers=pool, progress=progress, **options, **judges, **chosen)
+        result = btdqn.run(market, workers=pool, progress=progress, **options, **chosen)
     deliver(result, out, as_json)
 
 
@@ -75,15 +75,13 @@ def run(
 @click.option("--out", type=Path, help="The agent file to write. With --resume, by default that one.")
 @click.option("--resume", metavar="AGENT", type=Path, help="Go on from this agent.")
 @flags.with_settings
-@own_flags.with_own_columns
-@flags.with_reading
+@own_flags.with_reading_and_columns
 @flags.with_json
 def train(
     data: Sequence[str],
     out: Path | None,
     resume: Path | None,
     chosen: dict[str, Any],
-    own: dict[str, Any],
     reading: dict[str, Any],
     as_json: bool,
 ) -> None:
@@ -94,9 +92,7 @@ def train(
         raise click.UsageError("Missing option '--out'.")
     outputs.check_agent_file(out := expanded(out))
     earlier = btdqn.Agent.load(resume) if resume else None
-    market = read(
-        data, reading, (earlier.settings if earlier else settings.Settings()).updated(**chosen).data_columns, own
-    )
+    market = read(data, reading, (earlier.settings if earlier else settings.Settings()).updated(**chosen).data_columns)
     try:
         with progress_bars() as progress:
             agent = btdqn.train(market, resume=earlier, progress=functools.partial(progress, "Episodes"), **chosen)
@@ -124,20 +120,16 @@ def train(
 @flags.with_folder(help="Folder for the figures and report.html; adds baselines and stress tests.")
 @flags.with_costs
 @flags.with_options_of("backtest")
-@own_flags.with_judges
+@own_flags.with_baselines
 @flags.with_workers
-@own_flags.with_own_columns
-@flags.with_reading
+@own_flags.with_reading_and_columns
 @flags.with_json
 def backtest(
     agent: str,
     data: Sequence[str],
     out: Path | None,
-    costs: dict[str, Any],
     options: dict[str, Any],
-    judges: dict[str, Any],
     workers: int | None,
-    own: dict[str, Any],
     reading: dict[str, Any],
     as_json: bool,
 ) -> None:
@@ -150,11 +142,10 @@ def backtest(
     if out:
         outputs.check_folder(out, "backtest", data)
     tested = own_flags.load(agent) if own_flags.names_code(agent) else btdqn.Agent.load(outputs.agent_file(agent))
-    market = read(data, reading, tested.settings.data_columns if isinstance(tested, btdqn.Agent) else (), own)
-    first, options = options.pop("first", None), with_benchmark_read(options, reading)
-    result = btdqn.backtest(
-        tested, market, start=first, thorough=bool(out), workers=workers, **judges, **costs, **options
-    )
+    market = read(data, reading, tested.settings.data_columns if isinstance(tested, btdqn.Agent) else ())
+    options["start"] = options.pop("first", None)
+    options = with_benchmark_read(options, reading)
+    result = btdqn.backtest(tested, market, thorough=bool(out), workers=workers, **options)
     deliver(result, out, as_json)
 
 
@@ -167,8 +158,7 @@ def backtest(
 @flags.with_options_of("tune")
 @flags.with_workers
 @flags.with_cluster
-@own_flags.with_own_columns
-@flags.with_reading
+@own_flags.with_reading_and_columns
 @flags.with_json
 def tune(
     data: Sequence[str],
@@ -177,7 +167,6 @@ def tune(
     options: dict[str, Any],
     workers: int | None,
     cluster: str | None,
-    own: dict[str, Any],
     reading: dict[str, Any],
     as_json: bool,
     space: str | None,
@@ -185,11 +174,9 @@ def tune(
 ) -> None:
     """Search settings on the early bars, and judge the winner once on the last."""
     outputs.check_folder(out, "tune", data)
-    from btdqn.studies import tuning
-
-    market = read(data, reading, settings.Settings().updated(**chosen).data_columns, own)
+    market = read(data, reading, settings.Settings().updated(**chosen).data_columns)
     with workers_on(workers, cluster) as pool, progress_bars() as progress:
-        result = tuning.tune(
+        result = btdqn.tune(
             market, out, workers=pool, progress=progress, space=space, storage=storage, **options, **chosen
         )
     deliver(result, out, as_json)

@@ -11,7 +11,6 @@ import click
 import btdqn
 from btdqn import outputs
 from btdqn.commands import flags, own_flags
-from btdqn.escapes import as_csv
 
 
 @click.command()
@@ -20,8 +19,7 @@ from btdqn.escapes import as_csv
 @click.option("--holdings", metavar="FILE", help="What you hold: a CSV file with asset and units. By default nothing.")
 @flags.with_options_of("decide")
 @flags.with_order_costs
-@own_flags.with_own_columns
-@flags.with_reading
+@own_flags.with_reading_and_columns
 @click.option("--csv", "in_csv", is_flag=True, help="Print CSV.")
 @flags.with_json
 def decide(
@@ -29,8 +27,6 @@ def decide(
     data: Sequence[str],
     holdings: str | None,
     options: dict[str, Any],
-    costs: dict[str, Any],
-    own: dict[str, Any],
     reading: dict[str, Any],
     in_csv: bool,
     as_json: bool,
@@ -42,16 +38,16 @@ def decide(
         from btdqn.workers import Workers
 
         Workers().start("btdqn.feeds.sources")  # while this process imports torch
-    decision = btdqn.decide(agent, data, holdings=holdings, parallel=True, **options, **costs, **own, **reading)
+    decision = btdqn.decide(agent, data, holdings=holdings, parallel=True, **options, **reading)
+    from btdqn.reports.decision import orders_csv, print_decision
+
     if as_json:
         click.echo(json.dumps(decision.as_dict(), indent=2))
     elif in_csv:
-        click.echo(as_csv(decision.table.reset_index().assign(time=decision.time)), nl=False)
+        click.echo(orders_csv(decision), nl=False)
         for note in decision.notes:
             click.echo(note, err=True)
     else:
-        from btdqn.reports.decision import print_decision
-
         print_decision(decision)
 
 
@@ -64,18 +60,16 @@ def decide(
 @click.option("--until", metavar="TIME", help="Stop after the bar of this time. By default it runs until Ctrl-C.")
 @click.option("--retrain", metavar="WHEN", help="Train anew: daily, weekly, monthly, quarterly or yearly.")
 @click.option("--continuing", is_flag=True, default=None, help="On retraining, go on from the last agent.")
-@own_flags.with_own_columns
-@flags.with_reading
+@own_flags.with_reading_and_columns
 @flags.with_json
 def paper(
     agent: Path,
     data: Sequence[str],
     out: Path,
-    costs: dict[str, Any],
-    own: dict[str, Any],
+    options: dict[str, Any],
     reading: dict[str, Any],
     as_json: bool,
-    **options: Any,
+    **more: Any,
 ) -> None:
     """Trade an agent on bars as they come, with a simulated broker. Places no real order and needs no key."""
     outputs.check_folder(out, "paper", data)
@@ -87,9 +81,9 @@ def paper(
         said.append(decision.time)
         click.echo(decision.line(as_json))
 
-    result = btdqn.paper(agent, data, out, on_decision=tell, **options, **costs, **own, **reading)
+    result = btdqn.paper(agent, data, out, on_decision=tell, **options, **more, **reading)
     if result and not said:
-        click.echo(f"There is no new bar since {result.facts['end']}.", err=True)
+        click.echo(f"There is no new bar since {result.summary['end']}.", err=True)
     if result:
         save_run(result, out)
         click.echo(f"Wrote {out / 'report.html'}", err=True)

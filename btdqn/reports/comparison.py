@@ -58,8 +58,7 @@ def contents(results: Mapping[str, Result]) -> dict[str, Any]:
 
     columns = [_figures(run) for run in runs]
     figures = [["Verdict", *map(verdict_in_brief, runs)]]
-    labels = [key for key in columns[0] if key != "Information ratio" or any("information_ratio" in r for r in runs)]
-    figures += [[label, *(own[label] for own in columns)] for label in labels]
+    figures += [[label, *(own[label] for own in columns)] for label in columns[0]]
     short = ", ".join(name for name, run in summaries.items() if premature(run))
     caption = f"Too short for some of the figures: {short}." * bool(short)
     about = [

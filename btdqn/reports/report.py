@@ -18,6 +18,7 @@ from btdqn.reports.terminal import (
     counted,
     findings,
     idle,
+    is_pair,
     is_withheld,
     seed_spread,
     shown_in,
@@ -26,7 +27,6 @@ from btdqn.reports.terminal import (
     warnings_of,
 )
 from btdqn.rl_core.market.assets import listed
-from btdqn.rl_core.trading.tasks.catalogue import TASKS
 from btdqn.studies.result import Result
 
 MOST_MARKS = 20_000  # trades that the page can mark; it draws as many as fit the screen
@@ -104,29 +104,36 @@ def _decision(result: Result) -> Iterator[Block]:
 
 def _trades(result: Result) -> Iterator[Block]:
     yield _market(result)
-    if universe := TASKS[result.summary["task"]].universe:
+    if len(result.bars) > 1:
         caption = "Turnover is the value traded, and exposure the value held, as shares of the equity."
         yield Chart("Turnover and exposure", figure(*positions.activity(result)), caption)
     if len(result.trades):
-        yield from performance.contributions(result) if universe else ()
+        if len(result.summary.get("contributions") or ()) > 1:
+            yield from performance.contributions(result)
         yield trades.statistics(result.summary["trades"])
         yield trades.trade_list(result)
 
 
 def _market(result: Result) -> Chart:
-    summary, marked, overview = result.summary, notable(result.trades, MOST_MARKS), ""
-    names, task, panels = summary["assets"], TASKS[summary["task"]], positions.market(result, marked)
-    if task.spread:
-        ratio = "" if (hedge := positions.hedge_ratio(summary)) == 1 else f"{hedge:.3g} * "
-        title, caption = "Prices, spread and trades", f"The spread is log({names[0]}) - {ratio}log({names[1]})."
+    names = result.summary["assets"]
+    marked = notable(result.trades, MOST_MARKS)
+    panels = positions.market(result, marked)
+    overview = ""
+    if len(names) == 1:
+        title = "Price and trades"
+        caption = "Hollow candles rose and filled ones fell."
+    elif is_pair(result.summary):
+        title = "Prices, spread and trades"
+        ratio = "" if (hedge := positions.hedge_ratio(result.summary)) == 1 else f"{hedge:.3g} * "
+        caption = f"The spread is log({names[0]}) - {ratio}log({names[1]})."
         caption += f" Long spread is long {names[0]} and short {names[1]}."
-    elif len(names) == 1 and not task.universe:
-        title, caption = "Price and trades", "Hollow candles rose and filled ones fell."
     else:
-        title, overview = "Holdings and prices", "All, starting at 100"
+        title = "Holdings and prices"
+        overview = "All, starting at 100"
         caption = "Shares of the equity at each close. Shorts lie below zero, and the rest is cash."
-    if task.universe and len(names) > positions.MOST_NAMED:
-        overview, panels = "The largest holdings, starting at 100", [*panels, positions.largest()]
+    if len(names) > positions.MOST_NAMED:
+        overview = "The largest holdings, starting at 100"
+        panels.append(positions.largest())
         caption += " The largest on average are named. In the map, a stronger shade is a larger share."
     if len(marked) < len(result.trades) and not overview:
         caption += f" Only the best, the worst and the latest trades are marked, {len(marked):,} in all."
@@ -182,21 +189,21 @@ def _tuning(result: Result) -> Iterator[Block]:
 
 
 def _learning(result: Result) -> Iterator[Block]:
-    summary, charts = result.summary, []
-    if len(result.episodes):
-        episodes = diagnostics.named_runs(result.episodes, summary)
-        reward, caption = diagnostics.REWARDS[summary["settings"]["reward"]], "Episodes include random actions."
-        if TASKS[summary["task"]].universe:
-            reward = "standard deviations"
-            caption = "An episode is a round of updates, scored by holding the better half of its last batch."
-        caption += " Bold lines are moving averages, and set the scale."
-        charts += [
-            ("Reward per episode", diagnostics.averaged(episodes, "reward", f"Reward ({reward})", NUMBER), caption),
-            ("Profit per episode", diagnostics.averaged(episodes, "profit", "Profit", PERCENT), caption),
-            ("Loss per episode", diagnostics.losses(episodes), "The mean error of the Q-values in its updates."),
-        ]
-        if episodes["epsilon"].any():  # an allocation learns from every step, and has nothing to explore
-            charts.append(("Epsilon per episode", diagnostics.epsilons(episodes), "The share of random actions."))
+    summary = result.summary
+    episodes = diagnostics.named_runs(result.episodes, summary) if len(result.episodes) else result.episodes
+    recorded = episodes.dropna(axis=1, how="all").columns
+    charts = []
+    caption = "Episodes include random actions. Bold lines are moving averages, and set the scale."
+    if "reward" in recorded:
+        title = f"Reward ({diagnostics.REWARDS[summary['settings']['reward']]})"
+        charts.append(("Reward per episode", diagnostics.averaged(episodes, "reward", title, NUMBER), caption))
+    if "profit" in recorded:
+        charts.append(("Profit per episode", diagnostics.averaged(episodes, "profit", "Profit", PERCENT), caption))
+    if "loss" in recorded:
+        caption = "The mean error of the Q-values in its updates."
+        charts.append(("Loss per episode", diagnostics.losses(episodes), caption))
+    if "epsilon" in recorded and episodes["epsilon"].any():
+        charts.append(("Epsilon per episode", diagnostics.epsilons(episodes), "The share of random actions."))
     if len(result.epochs):
         chart = diagnostics.evaluations(diagnostics.named_runs(result.epochs, summary))
         caption = "On the last training bars, so it shows learning and is no evidence of an edge."

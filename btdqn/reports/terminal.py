@@ -1,6 +1,6 @@
 """A result, and a file's check, as the commands print them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from statistics import median
 from typing import TYPE_CHECKING, Any
@@ -43,6 +43,10 @@ def shown(figures: Mapping[str, Any], key: str) -> str:
     )
 
 
+def gain(value: float | None) -> str:
+    return shown({"total_return": value}, "total_return")
+
+
 def premature(summary: Mapping[str, Any]) -> list[str]:
     """The figures that would mean nothing in so short a run."""
     start, end = (datetime.fromisoformat(summary[key][:10]) for key in ("start", "end"))
@@ -63,6 +67,13 @@ def information_ratio(summary: Mapping[str, Any]) -> str:
     return "-" if ratio is None or "information_ratio" in premature(summary) else f"{ratio:.2f}"
 
 
+def figure_rows(summary: Mapping[str, Any], *rivals: Mapping[str, Any]) -> list[list[str]]:
+    """A row for each figure: its label, the run's value, and those of the rivals."""
+    columns = [summary["agent"], *rivals]
+    rows = [[label, *(shown_in(summary, column, key) for column in columns)] for key, (label, _) in FIGURES.items()]
+    return [*rows, ["Information ratio", information_ratio(summary), *("-" for _ in rivals)]]
+
+
 def _huge(value: float, form: str) -> str:
     return f"{100 * value:+.1e}%" if "%" in form else f"{value:.2e}"
 
@@ -73,12 +84,16 @@ def p_text(p_value: float) -> str:
 
 def costs(summary: Mapping[str, Any]) -> str:
     paid = summary["costs"]
-    shorts = settings_of(summary).get("short") or summary["agent"].get("interest")
-    interest = f", interest on shorts {paid['interest']:.1%} a year" if shorts else ""
-    interest += "" if paid.get("risk_free") is None else f", risk-free rate {paid['risk_free']:.2%}"
-    wide = summary.get("assets_with_spread")
-    slippage = f"half the spread for {counted(wide, 'asset')}" if wide else f"{paid['slippage']:.3%}"
-    return f"cash {paid['cash']:,.0f}, fee {paid['fee']:.3%}, slippage {slippage}{interest}"
+    slippage = f"{paid['slippage']:.3%}"
+    if len(summary["assets"]) > 1 and (measured := summary.get("assets_with_spread")):
+        mean = f" ({slippage} on average at first)" if paid["slippage"] else ""
+        slippage = f"half the spread for {counted(measured, 'asset')}{mean}"
+    text = f"cash {paid['cash']:,.0f}, fee {paid['fee']:.3%}, slippage {slippage}"
+    if settings_of(summary).get("short") or summary["agent"].get("interest"):
+        text += f", interest on shorts {paid['interest']:.1%} a year"
+    if paid.get("risk_free") is not None:
+        text += f", risk-free rate {paid['risk_free']:.2%}"
+    return text
 
 
 def settings_of(summary: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -91,9 +106,14 @@ def trader(summary: Mapping[str, Any], otherwise: str = "Agent") -> str:
     return summary.get("strategy") or otherwise
 
 
+def is_pair(summary: Mapping[str, Any]) -> bool:
+    """A pair trades one spread, and its rival is cash."""
+    return TASKS[summary["task"]].spread
+
+
 def idle(summary: Mapping[str, Any]) -> str:
     """What an agent did that found no evidence."""
-    return "stayed flat" if TASKS[summary["task"]].spread else "only held"
+    return "stayed flat" if is_pair(summary) else "only held"
 
 
 def counted(count: int, noun: str) -> str:
@@ -112,19 +132,21 @@ def benchmark_sentence(summary: Mapping[str, Any]) -> str:
     """What buy-and-hold holds; empty where that is the one asset traded."""
     if asset := summary.get("benchmark_asset"):
         return f"Buy-and-hold holds {asset} alone."
+    column = settings_of(summary).get("eligible")
+    if len(summary["assets"]) == 1 and not column:
+        return ""
     if TASKS[summary["task"]].universe:
-        column = settings_of(summary).get("eligible")
         which = f"assets that {column!r} marks as eligible" if column else "listed assets"
         return f"Buy-and-hold is equal parts of the {which}, restored when a month begins if that set has changed."
-    if len(summary["assets"]) == 1:
-        return ""
     return f"Buy-and-hold is long equal parts of {listed(summary['assets'])}, bought at the start and never rebalanced."
 
 
-def table(*headings: str) -> Table:
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     grid = Table(box=box.SIMPLE_HEAD)
     for number, heading in enumerate(headings):
         grid.add_column(heading, justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*row)
     return grid
 
 
@@ -141,24 +163,21 @@ def print_summary(summary: Mapping[str, Any]) -> None:
     for line in cautions(summary):
         out.print(f"\n{line}", style="bold", soft_wrap=True)
 
-    columns = {agent_name(summary): summary["agent"], "Buy-and-hold": summary["benchmark"]}
+    columns = {"Buy-and-hold": summary["benchmark"]}
     if summary.get("learned_policy"):
         columns["Had it always traded"] = summary["learned_policy"]
-    grid = table("", *columns)
-    for key, (label, _) in FIGURES.items():
-        grid.add_row(label, *(shown_in(summary, figures, key) for figures in columns.values()))
-    out.print(grid)
+    name = f"Agent, seed {summary['seeds'][0]['seed']}" if summary.get("seeds") else trader(summary)
+    out.print(table(["", name, *columns], figure_rows(summary, *columns.values())))
 
-    rivals, own = dict(summary.get("baselines", {})), trader(summary, "agent")
+    own = trader(summary, "agent")
+    rivals = dict(summary.get("baselines", {}))
     rivals |= {f"{own} at a fee of {row['fee']:.2%}": row for row in summary.get("fee_curve", ())}
     rivals |= {f"{own}, one bar late": summary["delay"]} if "delay" in summary else {}
     rivals |= {f"{own} with seed {row['seed']}": row for row in summary.get("seeds", ())}
     if rivals:
         keys = ("total_return", "sharpe", "max_drawdown")
-        grid = table("Under the same rules", *(FIGURES[key][0] for key in keys))
-        for name, figures in rivals.items():
-            grid.add_row(name, *(shown_in(summary, figures, key) for key in keys))
-        out.print(grid)
+        rows = ([name, *(shown_in(summary, figures, key) for key in keys)] for name, figures in rivals.items())
+        out.print(table(["Under the same rules", *(FIGURES[key][0] for key in keys)], rows))
     for line in (*findings(summary), *summary["notes"]):
         if not line.startswith(WARNING):
             out.print(line, soft_wrap=True)
@@ -225,20 +244,17 @@ def seed_spread(summary: Mapping[str, Any]) -> str | None:
     if not (seeds := summary.get("seeds")):
         return None
     gains = sorted(row["total_return"] for row in seeds)
-    low, middle, high = (shown({"total_return": v}, "total_return") for v in (gains[0], median(gains), gains[-1]))
+    low, middle, high = map(gain, (gains[0], median(gains), gains[-1]))
     return (
         f"{len(seeds)} seeds returned {low} to {high}: their median is {middle}, and buy-and-hold returned "
         f"{shown(summary['benchmark'], 'total_return')}. The agent's figures are those of seed {seeds[0]['seed']}."
     )
 
 
-def agent_name(summary: Mapping[str, Any]) -> str:
-    return f"Agent, seed {summary['seeds'][0]['seed']}" if summary.get("seeds") else trader(summary)
-
-
 def findings(summary: Mapping[str, Any]) -> list[str]:
     """The lesser results, a sentence each."""
-    trades, lines = summary["trades"], []
+    trades = summary["trades"]
+    lines = []
     whose = f"seed {summary['seeds'][0]['seed']} alone" if summary.get("seeds") else "it"
     if trades["trades"]:
         won = "" if trades["win_rate"] is None else f", {trades['win_rate']:.0%} won"
@@ -246,18 +262,16 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
             f"Trades: {trades['trades']:,} ({trades['long_trades']:,} long, {trades['short_trades']:,} short){won}; "
             f"in the market {trades['time_in_market']:.0%} of the time."
         )
-    if added := summary.get("contributions"):
-        best, worst, ratio = max(added, key=added.get), min(added, key=added.get), information_ratio(summary)
-        held, delisted = summary.get("mean_holdings"), summary.get("delisted")
-        parts = [
-            "" if held is None else f"It held {held:,.1f} assets on average.",
-            "" if ratio == "-" else f"Its information ratio is {ratio}.",
-            f"{best} added most to the return ({added[best]:+.1%}), and {worst} least ({added[worst]:+.1%}).",
-            f"Held when delisted, and closed at their last price: {delisted:,}." if delisted else "",
-        ]
-        lines.append(" ".join(filter(None, parts)))
+    if len(added := summary.get("contributions") or {}) > 1 and trades["trades"]:
+        best = max(added, key=added.get)
+        worst = min(added, key=added.get)
+        lines.append(f"{best} added most to the return ({added[best]:+.1%}), and {worst} least ({added[worst]:+.1%}).")
+    if len(summary["assets"]) > 2 and (held := summary.get("mean_holdings")):
+        lines.append(f"It held {held:,.1f} assets on average.")
+    if delisted := summary.get("delisted"):
+        lines.append(f"Held when delisted, and closed at their last price: {delisted:,}.")
     if summary.get("break_even_fee") is not None and not is_withheld(summary):
-        rival = "cash" if TASKS[summary["task"]].spread else "buy-and-hold"
+        rival = "cash" if is_pair(summary) else "buy-and-hold"
         lines.append(f"Against {rival}, its lead is gone at a fee of {summary['break_even_fee']:.3%}.")
     if episodes := summary.get("episodes"):
         lines.append(
@@ -280,6 +294,13 @@ def cointegration_sentence(test: Mapping[str, float]) -> str:
     )
 
 
+def extent(checked: Mapping[str, Any]) -> str:
+    """The bars that a check found of one asset."""
+    size = f" of {checked['bar_size']}" if checked["bar_size"] else ""
+    zone = f" ({checked['zone']})" if checked["zone"] else ""
+    return f"{counted(checked['bars'], 'bar')}{size}, {checked['first']} to {checked['last']}{zone}"
+
+
 def print_checks(checks: "Checks") -> None:
     out = console()
     if checks.summary:
@@ -289,9 +310,8 @@ def print_checks(checks: "Checks") -> None:
         return
     for found in checks:
         out.print(found["name"], style="bold")
-        zone = f" ({found['zone']})" if found["zone"] else ""
         lines = [
-            f"{counted(found['bars'], 'bar')} of {found['bar_size']}, {found['first']} to {found['last']}{zone}",
+            extent(found),
             f"Close {found['first_close']:,.6g} at first and {found['last_close']:,.6g} at last",
             found["layout"] and f"Read as: {found['layout']}",
             f"Gaps {found['gaps']:,}, repeats {found['repeats']:,}, opens equal to the close before "

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from btdqn.escapes import as_csv
 from btdqn.feeds.clock import time_name
 from btdqn.feeds.quality import check_market
 from btdqn.reports.report import verdict_in_full, verdicts
-from btdqn.reports.terminal import WARNING, counted
+from btdqn.reports.terminal import WARNING, extent
 
 if TYPE_CHECKING:
     from btdqn.studies.deciding.decision import Decision
@@ -30,27 +29,18 @@ def judged(summary: dict[str, Any]) -> dict[str, Any]:
 
 
 def decided(decision: "Decision") -> dict[str, Any]:
-    from btdqn.studies.deciding.decision import q_text, reasons_text  # it loads torch, which the server does without
+    from btdqn.reports.decision import explanation, heading, orders_csv  # it loads torch, which the server does without
 
-    count = int((decision.orders != 0).sum())
-    lines = [
-        f"{count or 'No'} order{'s' * (count != 1)} for the open after the bar of {time_name(decision.time)}. "
-        f"The account is worth {decision.equity:,.2f}, of which {decision.cash:,.2f} is cash.",
-        f"{decision.stance[0].upper()}{decision.stance[1:]}.",
-    ]
-    if not decision.by_asset:
-        why = f" What weighed most: {reasons_text(decision.reasons)}." * bool(decision.reasons)
-        lines.append(f"Q-values: {q_text(decision.q_values)}.{why}")
-    csv = as_csv(decision.table.reset_index().assign(time=decision.time))
-    return told([*lines, *decision.notes], csv=csv) | {"decision": decision.as_dict()}
+    lines = [*heading(decision), *explanation(decision)]
+    return told(lines, csv=orders_csv(decision)) | {"decision": decision.as_dict()}
 
 
 def checked(market: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
-    assets, lines, previews = check_market(market), [], []
+    assets = check_market(market)
+    lines = []
+    previews = []
     for one in assets:
-        size = f" of {one['bar_size']}" if one["bar_size"] else ""
-        own = [f"{one['name']}: {counted(one['bars'], 'bar')}{size}, {one['first']} to {one['last']}."]
-        own += one["notes"] + one["warnings"]
+        own = [f"{one['name']}: {extent(one)}.", *one["notes"], *one["warnings"]]
         lines += own
         previews.append(_preview(market[one["name"]]) | {"lines": own})
     ending = told(assets.summary, previews=previews)

@@ -141,11 +141,16 @@ class LearningSpec(BaseSpec):
             raise SettingsError(f"There is no setting {name!r}.{suggestion(name, known)}")
         return Settings().updated(self.preset, **self.settings)
 
-    def setting_words(self) -> list[str]:
-        """The preset and the settings, as a command line gives them."""
+    def study(self, function: Callable[..., Result], space: Workspace, out: Path, progress: Stages) -> dict[str, Any]:
+        """Call `btdqn.run` or `btdqn.tune`, and save its result."""
         chosen = self.chosen()
+        market, options = self.read(space, chosen, progress)
+        # One process, so that ending it ends the job.
+        result = function(market, preset=self.preset, workers=1, progress=progress, **options, **self.settings)
         words = [word for name in self.settings for word in ("--set", f"{name}={getattr(chosen, name)}")]
-        return [*words, *(["--preset", self.preset] if self.preset else [])]
+        if self.preset:
+            words += ["--preset", self.preset]
+        return self.deliver(result, out, words)
 
 
 class TrainSpec(TrainOptions, LearningSpec):  # type: ignore[misc, valid-type]
@@ -171,19 +176,14 @@ class RunSpec(RunOptions, LearningSpec):  # type: ignore[misc, valid-type]
     kind: Literal["run"]
 
     def do(self, space: Workspace, out: Path, progress: Stages) -> dict[str, Any]:
-        market, options = self.read(space, self.chosen(), progress)
-        # One process, so that ending it ends the job.
-        result = btdqn.run(market, preset=self.preset, workers=1, progress=progress, **options, **self.settings)
-        return self.deliver(result, out, self.setting_words())
+        return self.study(btdqn.run, space, out, progress)
 
 
 class TuneSpec(TuneOptions, LearningSpec):  # type: ignore[misc, valid-type]
     kind: Literal["tune"]
 
     def do(self, space: Workspace, out: Path, progress: Stages) -> dict[str, Any]:
-        market, options = self.read(space, self.chosen(), progress)
-        result = btdqn.tune(market, out, preset=self.preset, workers=1, progress=progress, **options, **self.settings)
-        return self.deliver(result, out, self.setting_words())
+        return self.study(lambda market, **options: btdqn.tune(market, out, **options), space, out, progress)
 
 
 class AgentSpec(BaseSpec):

@@ -7,8 +7,7 @@ import pandas as pd
 
 from btdqn.reports.charts import drawing
 from btdqn.reports.charts.drawing import AGENT, INK, NUMBER, OTHER, OWN, PERCENT, Json, Panel, figure, line, numbers
-from btdqn.reports.terminal import trader
-from btdqn.rl_core.trading.tasks.catalogue import TASKS
+from btdqn.reports.terminal import is_pair, trader
 
 MOST_EPISODES = 600  # points of one run's curve
 MOST_IN_LEGEND = 12  # more would leave no room for the chart; hovering names them
@@ -36,7 +35,7 @@ def fee_curve(summary: Mapping[str, Any]) -> Json:
     table = pd.DataFrame(summary["fee_curve"]).set_index("fee")
     curves = [line(table["total_return"], trader(summary), OWN), line(table["benchmark_return"], "Buy-and-hold", OTHER)]
     across = _across("Fee, of the traded value", PERCENT | {"hoverformat": ".3%"})
-    if TASKS[summary["task"]].spread:
+    if is_pair(summary):
         curves.append(line(0 * table["total_return"], "Cash", OTHER | {"color": drawing.colour(1)}))
     paid = _rule("x", summary["costs"]["fee"], "Fee paid")
     return figure(Panel("Return", curves, PERCENT, 230), across=across, shapes=[paid])

@@ -7,7 +7,6 @@ import pandas as pd
 from btdqn.errors import DataError
 from btdqn.reports.charts import curves, drawing, positions, thinning
 from btdqn.reports.charts.drawing import MOST_POINTS, Json, Source
-from btdqn.rl_core.trading.tasks.catalogue import TASKS
 from btdqn.studies.result import Result
 
 if TYPE_CHECKING:
@@ -22,7 +21,8 @@ def plot(result: Result) -> "go.Figure":
 
     marked = thinning.notable(checked(result).trades, MOST_MARKS)
     panels = [curves.equity(result), curves.drawdown(result, legend=False), *positions.market(result, marked)]
-    panels += positions.activity(result) if TASKS[result.summary["task"]].universe else []
+    if len(result.bars) > 1:
+        panels += positions.activity(result)
     figure = drawing.figure(*panels, template="none")
     sources = [(trace, trace.pop("source")) for trace in figure["data"]]
     figure["data"] = [

@@ -11,11 +11,10 @@ from btdqn.analyzers.trades import DUST, holdings_after
 from btdqn.reports.charts import drawing
 from btdqn.reports.charts.curves import from_100
 from btdqn.reports.charts.drawing import INK, NUMBER, PAPER, PERCENT, Json, Panel, Source, line
-from btdqn.reports.terminal import others
-from btdqn.rl_core.trading.tasks.catalogue import TASKS
+from btdqn.reports.terminal import is_pair, others
 from btdqn.studies.result import Result
 
-MOST_NAMED = len(drawing.COLOURS)  # of a universe
+MOST_NAMED = len(drawing.COLOURS)  # assets that a chart tells apart
 MOST_FILLS = 100_000  # about 1 MB of a page
 # In steps, so that a fill at an open, which is near the close before, lies on the line.
 STEPS = {"color": INK, "width": 1.2, "shape": "hv"}
@@ -24,13 +23,13 @@ SHARES = PERCENT | {"autorangeoptions": {"include": [0, 1]}}
 
 def market(result: Result, marked: pd.DataFrame) -> list[Panel]:
     """What was traded and when, in the form that suits the task."""
-    task, fills = TASKS[result.summary["task"]], _fills_to_show(result, marked)
-    if task.spread:
-        return [_legs(result, fills), _spread(result, marked, fills), _holdings(result, list(result.bars), 130)]
-    if len(result.bars) == 1 and not task.universe:
-        return [*_candles(result, marked, fills), _position(result)]
+    fills = _fills_to_show(result, marked)
     named = list(result.bars)
-    if task.universe and len(named) > MOST_NAMED:
+    if len(named) == 1:
+        return [*_candles(result, marked, fills), _position(result)]
+    if is_pair(result.summary):
+        return [_legs(result, fills), _spread(result, marked, fills), _holdings(result, named, 130)]
+    if len(named) > MOST_NAMED:
         sizes = result.weights.abs().mean()
         named = sizes[sizes > 0].nlargest(MOST_NAMED).index.tolist() or named[:MOST_NAMED]
     return [_prices(result, named, fills), _holdings(result, named, 200)]
@@ -46,7 +45,7 @@ def largest() -> Panel:
 
 
 def activity(result: Result) -> list[Panel]:
-    """A universe's turnover, exposure and number of holdings."""
+    """Turnover, exposure and the number of holdings."""
     fills, equity, weights = result.fills, result.equity, result.weights
     traded = np.bincount(bars_of(fills, equity.index), (fills["size"] * fills["price"]).abs(), len(equity))
     before = equity.shift(fill_value=equity.iloc[0])
@@ -79,7 +78,8 @@ def _fills_to_show(result: Result, marked: pd.DataFrame) -> pd.DataFrame:
     closed = (sizes - opened).mask(np.isclose(sizes, opened, rtol=DUST, atol=0), 0.0)
     fills = result.fills.assign(opened=opened, closed=closed)
     if len(fills) > MOST_FILLS:
-        keys = ["time"] if TASKS[result.summary["task"]].spread else ["asset", "time"]
+        of_a_spread = not marked["asset"].isin(list(result.bars)).all()
+        keys = ["time"] if of_a_spread else ["asset", "time"]
         ends = pd.concat([marked.assign(time=marked[end])[keys] for end in ("entry_time", "exit_time")])
         fills = fills.merge(ends.drop_duplicates(), on=keys)
     return fills.set_index("time").rename(columns={"price": "y"})
@@ -151,7 +151,7 @@ def _legs(result: Result, fills: pd.DataFrame) -> Panel:
 
 def _prices(result: Result, named: Sequence[str], fills: pd.DataFrame) -> Panel:
     """The named assets from 100, or the one that is picked at its own prices, with its fills."""
-    legend = {"showlegend": not TASKS[result.summary["task"]].universe}  # whose layers stand for their prices too
+    legend = {"showlegend": len(result.bars) <= MOST_NAMED}  # of more, the layers stand for their prices too
     traces = [
         drawing.one_of_several(Source("price", **_rebased(result, name, shown="overview")), name, number, 1.2) | legend
         for number, name in enumerate(named)
@@ -202,8 +202,9 @@ def _position(result: Result) -> Panel:
 def _holdings(result: Result, named: Sequence[str], height: int) -> Panel:
     """The layers add up to the exposure: long above zero and short below."""
     held = (result.positions != 0).any()
-    rest, areas = [name for name in held.index[held] if name not in named], []
-    suffix = "" if TASKS[result.summary["task"]].universe else " held"
+    rest = [name for name in held.index[held] if name not in named]
+    suffix = " held" if len(result.bars) <= MOST_NAMED else ""  # while the prices are in the legend too
+    areas = []
     for side, sign in _sides(result).items():
         for number, name in enumerate(named):
             colour, shape = drawing.colour(number), drawing.PATTERNS[number % len(drawing.PATTERNS)]

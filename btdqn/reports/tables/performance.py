@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from btdqn.reports.blocks import Cell, Shaded, Table
-from btdqn.reports.terminal import FIGURES, idle, information_ratio, others, premature, shown, shown_in, trader
+from btdqn.reports.terminal import FIGURES, figure_rows, gain, idle, others, premature, shown_in, trader
 from btdqn.studies.result import Result
 
 Summary = Mapping[str, Any]
@@ -19,17 +19,10 @@ def written(value: Any, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def gain(value: float | None) -> str:
-    return shown({"total_return": value}, "total_return")
-
-
 def figures(summary: Summary) -> Table:
-    both = summary["agent"], summary["benchmark"]
-    rows = [[label, *(shown_in(summary, own, key) for own in both)] for key, (label, _) in FIGURES.items()]
-    if "information_ratio" in summary:
-        rows.append(["Information ratio", information_ratio(summary), "-"])
+    rows = figure_rows(summary, summary["benchmark"])
     early = ", ".join(FIGURES[key][0] for key in premature(summary) if key in FIGURES)
-    caption = f"The run is too short for these: {early}." * bool(early)
+    caption = f"The run is too short for these: {early}." if early else ""
     return Table("Figures, after costs", ["", trader(summary), "Buy-and-hold"], rows, caption, "half")
 
 
