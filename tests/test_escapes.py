@@ -1,14 +1,9 @@
 """Control codes in names are shown, never sent to the terminal."""
 
 import json
-import logging
-import os
 import re
 import subprocess
 import sys
-import time
-import warnings
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -17,7 +12,6 @@ from click.testing import CliRunner
 import btdqn
 from btdqn.cli import main
 from btdqn.reports.terminal import print_summary
-from btdqn.workers import Workers
 from tests.markets import gappy
 from tests.reports.made import scripted
 
@@ -71,33 +65,41 @@ def test_a_summary_keeps_its_own_style_and_errors_are_printable_in_python(capsys
     assert_shown(str(caught.value))
 
 
-def speak_and_fail(*_, progress, **__):
-    """Stands in for a download."""
+SPEAK_AND_FAIL = f"""
+import logging, os, warnings
+import btdqn.cli
+
+def download(*_, progress, **__):
     progress(0, 1)
-    warnings.warn(f"warned {NAME}", stacklevel=1)
-    logging.getLogger("library").error("logged %s", NAME)
-    raise LookupError("raised " + NAME + os.fsdecode(b"\x9b"))
+    warnings.warn("warned " + {NAME!r})
+    logging.getLogger("library").error("logged %s", {NAME!r})
+    raise LookupError("raised " + {NAME!r} + os.fsdecode(bytes([0x9B])))
+
+btdqn.read_market = download
+btdqn.cli.main(["run", "A.csv"])
+"""
+
+PRINT_IN_A_WORKER = f"""
+import functools, os, time
+from btdqn.workers import Workers
+
+def job(parent):
+    if os.getpid() != parent:
+        print({NAME!r}, flush=True)
+        open("printed", "w").close()
+    while not os.path.exists("printed"):
+        time.sleep(0.02)
+
+Workers(2).run([functools.partial(job, os.getpid())] * 2)
+"""
 
 
 def test_warnings_logs_and_tracebacks_show_them_also_under_progress_bars():
-    code = "import btdqn, tests.test_escapes as t; btdqn.read_market = t.speak_and_fail; t.main(['run', 'A.csv'])"
-    printed = subprocess.run([sys.executable, "-c", code], capture_output=True).stderr.decode()
+    printed = subprocess.run([sys.executable, "-c", SPEAK_AND_FAIL], capture_output=True).stderr.decode()
     assert_shown(printed)
     assert all(f"{verb} {SHOWN}" in printed for verb in ("warned", "logged", "raised"))
 
 
-def print_elsewhere(parent):
-    if os.getpid() != parent:
-        print(NAME, flush=True)
-        Path("printed").touch()
-    while not Path("printed").exists():
-        time.sleep(0.02)
-
-
-def in_two_processes():
-    Workers(2).run([partial(print_elsewhere, os.getpid())] * 2)
-
-
 def test_a_worker_shows_them():
-    code = "import tests.test_escapes as t; t.in_two_processes()"
-    assert_shown(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.decode())
+    done = subprocess.run([sys.executable, "-c", PRINT_IN_A_WORKER], capture_output=True, check=True)
+    assert_shown(done.stdout.decode())

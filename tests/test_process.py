@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import btdqn
+from tests.forks import Fork
 from tests.markets import gappy
 
 ROOT = Path(__file__).parents[1]
@@ -23,10 +24,10 @@ def start(tmp_path):
     gappy(0, 600).to_csv(tmp_path / "A.csv", index_label="Date")
     started = []
 
-    def start(*words):
+    def start(*words, kind=subprocess.Popen):
         environment = os.environ | {"PYTHONPATH": str(ROOT), "FORCE_COLOR": "1", "TERM": "xterm"}
         command = [sys.executable, "-m", "btdqn", *words, *ENDLESS]
-        started.append(process := subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE))
+        started.append(process := kind(command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE))
         printed = b""
         while b"0:00:01" not in printed:
             printed += (more := process.stderr.read1())
@@ -39,10 +40,11 @@ def start(tmp_path):
 
 
 def test_sigterm_keeps_what_training_has_learned(start, tmp_path):
-    process = start("train", "A.csv", "--out", "a.safetensors")
-    process.send_signal(signal.SIGTERM)
-    assert b"go on with --resume" in process.communicate(timeout=120)[1]
-    assert process.returncode == 130
+    process = start("train", "A.csv", "--out", "a.safetensors", kind=Fork)
+    with process:
+        process.terminate()
+        assert b"--resume" in process.stderr.read()
+    assert process.wait() == 130
     assert btdqn.Agent.load(tmp_path / "a.safetensors").assets == ("A",)
 
 

@@ -63,7 +63,7 @@ def _unpacked(content, start, length, width, floats, differences):
 
 def explained(result):
     """With a ranking of 300 inputs, a decision with an order for every third asset, advice, and reasons for trades."""
-    universe, reasons = "contributions" in result.summary, [{"input": "<b>mood", "effect": -0.25}]
+    universe, reasons = result.summary["task"] == "allocation", [{"input": "<b>mood", "effect": -0.25}]
     assets = [
         {"asset": name, "price": 10.0, "held": 5.0, "order": (order := (n + 1.0) * (n % 3 == 0)), "target": 5 + order}
         | {"weight": 0.01, "value": 0.5 if universe else None, "reasons": reasons * universe}

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 import btdqn
 from btdqn.cli import main
 from btdqn.reports.tables.performance import contributions
-from tests.reports.browser import drawn, fits
+from tests.reports.browser import fits
 from tests.reports.made import body
 from tests.universes import eventful, trader_of
 
@@ -60,16 +60,16 @@ def test_a_comparison_sums_up_the_assets_and_tells_benchmarks_apart(saved, tmp_p
     assert all(words in page for words in ("Not like for like", "Information ratio", "parts of the listed assets"))
 
 
-@pytest.mark.parametrize("names", [["S0"], ["S0", "S1"]])
-def test_a_few_assets_are_all_named(names, tmp_path):
+@pytest.mark.parametrize(("names", "layers"), [(["S0"], ["Long position"]), (["S0", "S1"], ["S0 held", "S1 held"])])
+def test_a_few_assets_are_all_named_and_one_is_not_ranked(names, layers, tmp_path):
     data = {name: DATA[name] for name in names}
     result = btdqn.simulate(trader_of(DATA), data)
-    assert [trace.name for trace in btdqn.plot(result).select_traces({"stackgroup": "long"})] == names
-    assert "Holdings" in body(btdqn.write_report(result, tmp_path / "a.html"))
+    assert [trace.name for trace in btdqn.plot(result).select_traces({"stackgroup": "long"})] == layers
+    page = body(btdqn.write_report(result, tmp_path / "a.html"))
+    assert [words in page for words in ("Holdings", "What each asset added", "added most")] == [len(names) > 1] * 3
 
 
-def test_the_report_is_drawn_and_fits_a_phone(saved, tab):
+def test_the_report_is_drawn_and_fits_a_phone(saved, show, tab):
     tab.set_viewport_size({"width": 390, "height": 800})
-    tab.goto((saved / "report.html").as_uri())
-    assert fits(drawn(tab))
+    assert fits(show(saved / "report.html"))
     assert tab.locator(".legendtext", has_text="33 others").count() == 1

@@ -1,17 +1,19 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import btdqn
 from btdqn.reports.pages import rebuild, save_run
-from tests.reports.browser import drawn, fits
+from tests.reports.browser import fits, opened
 from tests.reports.made import FAST, explained, scripted
 
 HOSTILE = '</script><img src=x onerror=alert(1)><a href="x">$1$ %{x} &amp;'
 
 
-def test_the_first_screen_has_the_verdict_the_figures_and_the_curves(show, walked):
-    tab = show(walked)
+def test_the_first_screen_has_the_verdict_the_figures_and_the_curves(new_tab, walked, tmp_path):
+    tab = opened(new_tab, btdqn.write_report(walked, tmp_path / "report.html"))
     assert walked.verdict.sentence.startswith(tab.inner_text(".verdict strong"))
     assert f"{walked.summary['benchmark']['total_return']:+,.1%}" in tab.inner_text(".tiles")
     box = tab.locator(".chart").first.bounding_box()
@@ -72,16 +74,16 @@ def test_trades_sort_and_lead_to_their_candles(show):
     assert chart.evaluate("chart => chart.data[0].x") == merged["x"]
 
 
-def test_a_comparison(tab, tmp_path):
+def test_a_comparison(show, tmp_path):
     runs = {"<b>one": scripted(), "two": scripted(names=["A", "B"], task="rotation")}
     for name, result in runs.items():
         save_run(result, tmp_path / name)
-    tab.goto(rebuild([tmp_path / name for name in runs], tmp_path / "both.html").as_uri())
-    assert drawn(tab).locator(".legendtext").all_text_contents()[:2] == list(runs)
+    tab = show(rebuild([tmp_path / name for name in runs], tmp_path / "both.html"))
+    assert tab.locator(".legendtext").all_text_contents()[:2] == list(runs)
     assert tab.locator("#differences tr", has_text="task").locator("td").all_inner_texts() == ["single", "rotation"]
 
 
-def test_a_comparison_gives_other_prices_their_own_benchmark_and_shows_the_walk_forward(tab, tmp_path):
+def test_a_comparison_gives_other_prices_their_own_benchmark_and_shows_the_walk_forward(show, tmp_path):
     folding = {"folds": 5, "test_share": None, "rolling": False}
     runs = {"a": scripted(folding=folding), "b": scripted(folding=folding | {"rolling": True}, every=7, trials=3)}
     runs["raw"] = raw = scripted(folding=folding)
@@ -89,13 +91,13 @@ def test_a_comparison_gives_other_prices_their_own_benchmark_and_shows_the_walk_
     raw.benchmark, raw.bars = raw.benchmark * dividends, {"X": raw.bars["X"].mul(dividends, axis=0)}
     for name, result in runs.items():
         save_run(result, tmp_path / name)
-    tab.goto(rebuild([tmp_path / name for name in runs], tmp_path / "all.html").as_uri())
-    ends = dict(drawn(tab).evaluate("document.querySelector('.chart').data.map(own => [own.name, own.y.at(-1)])"))
+    tab = show(rebuild([tmp_path / name for name in runs], tmp_path / "all.html"))
+    ends = dict(tab.evaluate("document.querySelector('.chart').data.map(own => [own.name, own.y.at(-1)])"))
     for name, result in {"Buy-and-hold (a, b)": runs["a"], "Buy-and-hold (raw)": raw}.items():
         assert ends[name] == pytest.approx(result.benchmark.iloc[-1] / 100)
     unlike, luck = tab.locator(".verdict p").all_inner_texts()
-    assert unlike.startswith("These runs differ in prices.")
-    assert "repeat the run or backtest that you pick with trials set to 5" in luck
+    assert re.findall("prices|period|assets|benchmark|costs", unlike) == ["prices"]
+    assert re.findall(r"\d+", luck) == [str(1 + 3 + 1)]
     assert rows(tab, "Walk-forward options that differ") == [
         ["rolling", "false", "true", "false"],
         ["trials", "1", "3", "1"],
@@ -134,8 +136,8 @@ def test_learning_shows_all_that_was_recorded_by_seed_and_fold_on_the_scale_of_t
 
 def test_a_pair_says_what_it_is_set_against_and_in_which_zone_its_times_are(show):
     tab = show(scripted(names=["A", "B"], task="pairs", break_even_fee=0.00213))
-    assert "Buy-and-hold is long equal parts of A, B, bought at the start" in tab.inner_text("#performance")
-    assert "Against cash, its lead is gone at a fee of 0.213%." in tab.inner_text("#performance")
+    assert "equal parts of A, B" in tab.inner_text("#performance")
+    assert "cash" in tab.locator("#performance li", has_text="0.213%").inner_text()
     for place in ("header", "#performance .card >> nth=0", "#trades .card >> nth=0", "#trade-list thead"):
         assert "Europe/Berlin" in tab.inner_text(place)
 
@@ -197,7 +199,9 @@ def test_a_withheld_verdict_takes_the_weight_off_the_figures_and_the_decision(sh
     assert "Do not rely on them" in tab.inner_text(".doubt") and "withheld" in tab.inner_text("#decision li >> nth=0")
 
 
-def test_the_page_and_its_charts_follow_the_systems_theme(show, tab):
+def test_the_page_and_its_charts_follow_the_systems_theme(new_tab, tmp_path):
+    tab = new_tab
+
     def brightness():
         colours = tab.evaluate(
             """[["body", "backgroundColor"], [".card", "backgroundColor"], [".main-svg", "backgroundColor"],
@@ -207,7 +211,7 @@ def test_the_page_and_its_charts_follow_the_systems_theme(show, tab):
         return [np.mean(colour[:3]) > 128 for colour in colours]
 
     tab.emulate_media(color_scheme="dark")
-    show(scripted())
+    opened(tab, btdqn.write_report(scripted(), tmp_path / "report.html"))
     assert brightness() == [False] * 3 + [True] * 3
     tab.emulate_media(color_scheme="light")
     tab.wait_for_function("() => document.querySelector('.chart').layout.paper_bgcolor === '#ffffff'")

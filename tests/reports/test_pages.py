@@ -49,6 +49,21 @@ def test_the_curves_of_a_real_backtest_are_the_brokers(task, tmp_path):
     assert own["y"] == pytest.approx(result.equity.tolist()) and other["y"] == pytest.approx(result.benchmark.tolist())
 
 
+@pytest.mark.parametrize("recorded", [["loss"], ["reward", "profit", "loss", "epsilon"]])
+def test_training_is_drawn_as_far_as_it_was_recorded(recorded, tmp_path):
+    result = scripted()
+    result.episodes = pd.DataFrame({"run": "fold 1", "episode": [1, 2]} | {name: [0.5, 0.25] for name in recorded})
+    page = body(write_report(result, tmp_path / "a.html"))
+    assert re.findall(r"<h3>(\w+) per episode", page) == [name.title() for name in recorded]
+
+
+def test_a_summary_without_the_figures_by_asset_is_reported(tmp_path):
+    result = scripted(names="ABC", task="rotation")
+    for key in ("information_ratio", "contributions", "mean_holdings", "delisted", "assets_with_spread"):
+        result.summary.pop(key, None)
+    assert "trades" in sections(write_report(result, tmp_path / "a.html"))
+
+
 def test_two_bars_and_ruin_can_be_reported(tmp_path):
     assert sections(write_report(scripted(2), tmp_path / "a.html")) == ["performance", "trades", "reproduce"]
     ruined = scripted()

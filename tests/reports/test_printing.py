@@ -5,6 +5,8 @@ import unicodedata
 import pypdf
 import pytest
 
+import btdqn
+from tests.reports.browser import opened
 from tests.reports.made import explained, scripted
 
 MARGINS = dict.fromkeys(["top", "bottom", "left", "right"], "1cm")
@@ -12,7 +14,8 @@ LONG = "a_name_that_is_as_long_as_those_of_some_files"
 
 
 @pytest.mark.parametrize(("paper", "width"), [("A4", 1280), ("Letter", 390)])
-def test_the_pdf_holds_every_trade_and_column_and_the_end_of_the_charts(show, tab, paper, width):
+def test_the_pdf_holds_every_trade_and_column_and_the_end_of_the_charts(new_tab, tmp_path, paper, width):
+    tab = new_tab
     table = [{"number": 0, "state": "complete", "sharpe": 1, "settings": {f"setting_{n}": n + 0.5 for n in range(14)}}]
     tuning = {"trials": 1, "pruned": 0, "best": None, "table": table, "holdout_start": None}
     tuning |= {"deflated_sharpe": None, "overfitting_probability": None}
@@ -21,7 +24,7 @@ def test_the_pdf_holds_every_trade_and_column_and_the_end_of_the_charts(show, ta
     tab.emulate_media(color_scheme="dark")
     tables = """tables => tables.flatMap(table => [...table.rows])
         .map(row => [...row.cells].map(cell => cell.textContent).join(""))"""
-    rows = show(result).locator("table").evaluate_all(tables)
+    rows = opened(tab, btdqn.write_report(result, tmp_path / "report.html")).locator("table").evaluate_all(tables)
     pages = pypdf.PdfReader(io.BytesIO(tab.pdf(format=paper, margin=MARGINS))).pages
 
     def on_paper(page):

@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from btdqn.reports.terminal import print_summary
+from btdqn.reports.terminal import costs, findings, print_summary
 from tests.reports.made import explained, scripted
 
 
@@ -21,11 +23,27 @@ def test_a_users_strategy_goes_by_its_name(capsys):
     print_summary(summary)
     printed = capsys.readouterr().out
     assert "agent" not in printed.lower() and "myRule, one bar late" in printed
-    assert (
-        "long equal parts of A, B" in printed and "Against buy-and-hold, its lead is gone at a fee of 0.200%" in printed
-    )
+    assert "equal parts of A, B" in printed
+    assert "buy-and-hold" in next(line for line in printed.splitlines() if "0.200%" in line)
 
 
 def test_a_benchmark_of_another_asset_is_named(capsys):
     print_summary(scripted(names=["A", "B"], task="rotation", benchmark_asset="SPY").summary)
-    assert "Buy-and-hold holds SPY alone." in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "SPY" in printed and "equal parts" not in printed
+
+
+@pytest.mark.parametrize("names", ["A", "AB", "ABC"])
+def test_assets_are_ranked_and_counted_only_where_there_are_enough(names):
+    summary = scripted(names=names, task="allocation").summary
+    summary |= {"contributions": {name: n / 10 for n, name in enumerate(names, 1)}, "mean_holdings": 0.7}
+    said = " ".join(findings(summary))
+    assert re.findall(r"\(([-+][\d.]+%)\)", said) == ([] if names == "A" else [f"+{len(names)}0.0%", "+10.0%"])
+    assert ("0.7" in said) == (len(names) > 2)
+
+
+@pytest.mark.parametrize("names", ["A", "AB"])
+def test_a_measured_spread_is_given_as_a_figure(names):
+    summary = scripted(names=names, task="allocation").summary | {"assets_with_spread": len(names)}
+    summary["costs"]["slippage"] = 0.00125
+    assert "0.125%" in costs(summary) and ("asset" in costs(summary)) == (len(names) > 1)

@@ -1,17 +1,22 @@
 """Zoomed in, a chart shows the stored bars themselves."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.reports.browser import fits
+import btdqn
+from tests.reports.browser import fits, opened
 from tests.reports.made import explained, scripted
 
 UNIVERSE = [f"S{number}" for number in range(500)]
 
 
 def traces(chart, kind):
-    return [trace for trace in chart.evaluate("chart => chart.data") if trace["meta"] == kind]
+    # As one text, since Playwright hands long lists over slowly.
+    found = "(chart, kind) => JSON.stringify(chart.data.filter(trace => trace.meta === kind))"
+    return json.loads(chart.evaluate(found, kind))
 
 
 def at(table, trace):
@@ -19,7 +24,7 @@ def at(table, trace):
 
 
 def choose_worst(tab, result):
-    tab.get_by_role("button", name="Profit").click()
+    tab.locator("#trade-list th button", has_text="Profit").click()
     tab.locator("#trade-list tbody button").first.click()
     return tab.locator("#trades .chart").first, result.trades.loc[result.trades["profit"].idxmin()]
 
@@ -57,13 +62,13 @@ def assert_ringed(rings, result, trade, name, factor=1):
 
 @pytest.mark.parametrize(
     ("task", "names", "bars"),
-    [("single", "X", 20_000), ("pairs", "AB", 20_000), ("rotation", "ABC", 20_000), ("single", "X", 240_000)],
+    [("single", "X", 5000), ("pairs", "AB", 5000), ("rotation", "ABC", 5000), ("single", "X", 240_000)],
 )
 def test_the_worst_trade_shows_the_stored_positions_and_its_fills(show, task, names, bars):
-    """The longest has more bars and fills than a page holds."""
+    """All have more bars than are drawn at once. The longest has more bars and fills than a page holds."""
     result = scripted(bars, list(names), task, every=7 if bars < 100_000 else 2, zone="UTC")
     tab = show(result)
-    for layer in traces(tab.locator("#trades .chart"), "holding"):  # even from afar, each step is a bar's own
+    for layer in traces(tab.locator("#trades .chart").first, "holding"):  # even from afar, each step is a bar's own
         assert set(np.abs(layer["customdata"])) == {0, 40}
     chart, trade = choose_worst(tab, result)
     assert tab.inner_text("#trades .detail") == ""
@@ -98,7 +103,7 @@ def test_a_ring_has_only_its_own_trades_part_of_a_reversal(show, task, names, in
     tab = show(result)
     for number, verbs in enumerate([("buy", "sell"), ("sell", "buy")]):
         tab.locator("#trade-list tbody button").nth(number).click()
-        rings = traces(tab.locator("#trades .chart"), "fills")
+        rings = traces(tab.locator("#trades .chart").first, "fills")
         said = {own["name"]: [text.partition(" at ")[0] for text in own["hovertemplate"]] for own in rings}
         assert said[names[0]] == [f"{verb} 40" for verb in verbs]
         if task == "pairs":
@@ -140,11 +145,12 @@ def test_a_dragged_curve_has_every_bar_and_one_that_was_thinned_says_so(show):
         assert tab.inner_text(".detail") == said
 
 
-def test_fingers_zoom_and_move_a_chart_and_still_scroll_the_page(show, tab):
+def test_fingers_zoom_and_move_a_chart_and_still_scroll_the_page(new_tab, tmp_path):
+    tab = new_tab
     tab.set_viewport_size({"width": 390, "height": 800})
     screen = tab.context.new_cdp_session(tab)
     screen.send("Emulation.setTouchEmulationEnabled", {"enabled": True, "maxTouchPoints": 2})
-    chart = show(scripted(3000)).locator(".chart").first
+    chart = opened(tab, btdqn.write_report(scripted(3000), tmp_path / "report.html")).locator(".chart").first
     box = chart.locator(".nsewdrag").bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + 60
 

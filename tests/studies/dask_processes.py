@@ -9,6 +9,8 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from tests.forks import Fork
+
 
 @contextmanager
 def dask_processes():
@@ -21,7 +23,7 @@ def dask_processes():
         def start(*words):
             command = [sys.executable, "-m", "dask", *words, "--host", "127.0.0.1", "--no-dashboard"]
             command += ["--dashboard-address", "127.0.0.1:0"]
-            process = stack.enter_context(subprocess.Popen(command, cwd=folder, env=env, stderr=subprocess.DEVNULL))
+            process = stack.enter_context(Fork(command, cwd=folder, env=env, stderr=subprocess.DEVNULL))
             stack.callback(process.kill)
             return process
 

@@ -25,7 +25,7 @@ QUICK = {"episodes": 2, "updates": 3, "members": 2, "epochs": 0, "min_evidence":
 def dask():
     """The address, and a function that gives the processes of two live workers."""
     with dask_processes() as (address, start_worker):
-        with pytest.raises(BtdqnError, match=r"has no workers|No Dask scheduler"), connect(address, timeout=1):
+        with pytest.raises(BtdqnError, match=r"has no workers|No Dask scheduler"), connect(address, timeout=0.3):
             pass
         processes = []
 
@@ -52,7 +52,7 @@ def test_trials_equal_local_ones_also_when_a_worker_is_killed_midway(dask, tmp_p
     with connect(address, timeout=60) as workers:
         remote = tune(BARS, tmp_path / "remote", workers=workers, progress=kill_one, **options)
         assert len(workers.client.nthreads()) == 1
-    assert len({row["sharpe"] for row in local.facts["tuning"]["table"]}) > 1
+    assert len({row["sharpe"] for row in local.summary["tuning"]["table"]}) > 1
     assert remote.summary == local.summary
     assert remote.agent.to_bytes() == local.agent.to_bytes()
 

@@ -1,13 +1,19 @@
-import re
-import signal
 import subprocess
-import sys
-from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
 import btdqn
-from tests.reports.browser import LOCAL, chromium  # noqa: F401
+from btdqn.web import jobs
+from tests.forks import Fork
+from tests.reports.browser import SCREEN, chromium, watched  # noqa: F401
+
+# The page asks for news every 0.5 to 2 seconds, which a test would spend waiting.
+FAST_CLOCK = """{
+  const wait = setTimeout, now = performance.now.bind(performance);
+  window.setTimeout = (act, delay) => wait(act, delay / 5);
+  performance.now = () => 5 * now();
+}"""
 
 
 @pytest.fixture(scope="session")
@@ -22,29 +28,35 @@ def folder(tmp_path):
     return tmp_path / "app"
 
 
-@pytest.fixture(scope="session")
-def serving():
-    @contextmanager
-    def serve(folder, port=0):
-        """The command's process, and the address that it prints."""
-        command = [sys.executable, "-m", "btdqn", "serve", folder, "--port", str(port)]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                yield server, re.search(r"http://\S+", server.stdout.readline())[0]
-            finally:
-                server.send_signal(signal.SIGINT)
+@pytest.fixture(autouse=True)
+def processes(monkeypatch):
+    """Those of the jobs that an app in this process has started. They are forks, and so start at once."""
+    started = []
 
-    return serve
+    def start(*command, **options):
+        started.append(Fork(*command, **options))
+        return started[-1]
+
+    monkeypatch.setattr(jobs, "subprocess", SimpleNamespace(Popen=start, PIPE=subprocess.PIPE))
+    return started
+
+
+@pytest.fixture(scope="module")
+def shared_page(chromium):  # noqa: F811
+    with watched(chromium) as (page, faults):
+        page.add_init_script(FAST_CLOCK)
+        yield page, faults
 
 
 @pytest.fixture
-def page(chromium):  # noqa: F811
-    """A script's error or a request off this machine fails the test. A refusal, which Chromium logs too, does not."""
-    context, faults = chromium.new_context(viewport={"width": 1280, "height": 800}), []
-    context.set_default_timeout(60_000)
-    context.on("console", lambda said: said.type == "error" and faults.append(said.text))
-    context.on("weberror", lambda failure: faults.append(str(failure.error)))
-    context.on("request", lambda request: request.url.startswith(LOCAL) or faults.append(request.url))
-    yield context.new_page()
-    context.close()
+def page(shared_page):
+    """A refusal, which Chromium logs as an error, does not fail the test."""
+    page, faults = shared_page
+    faults.clear()
+    yield page
+    for other in page.context.pages[1:]:
+        other.close()
+    page.goto("about:blank")
+    page.set_viewport_size(SCREEN)
+    page.emulate_media(color_scheme="light")
     assert [fault for fault in faults if not fault.startswith("Failed to load resource")] == []

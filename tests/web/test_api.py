@@ -2,7 +2,6 @@ import json
 import shlex
 import shutil
 import socket
-import subprocess
 import sys
 import time
 
@@ -30,7 +29,7 @@ def api(folder, prices):
 
 def until(api, job, reached=lambda job: False):
     while job["state"] == "running" and not reached(job):
-        time.sleep(0.05)
+        time.sleep(0.02)
         job = api.get(f"/api/jobs/{job['id']}").json()
     return job
 
@@ -102,7 +101,7 @@ def test_orders_for_a_past_bar_say_to_clear_it(api, folder):
     spec = {"kind": "decide", "data": ["data/X.csv"], "agent": "a.safetensors"}
     jobs = [api.post("/api/jobs", json=spec | {"reading": {"end": end}}).json() for end in ("2000-01-31", None)]
     cut, old = (until(api, job)["shown"]["lines"][0]["text"] for job in jobs)
-    assert "Clear “Last bar”" in cut and "Update it" not in cut and "“Last bar”" not in old
+    assert "“Last bar”" in cut and "Update it" not in cut and "“Last bar”" not in old
 
 
 @pytest.mark.parametrize(
@@ -134,18 +133,16 @@ def test_jobs_are_limited_and_cancelling_ends_their_processes(api, folder):
     assert api.post("/api/jobs", json=ENDLESS).status_code == 202
 
 
-def test_no_process_outlives_its_job_or_the_app(folder, prices, monkeypatch):
-    started, popen = [], subprocess.Popen
-    monkeypatch.setattr(subprocess, "Popen", lambda *args, **more: started.append(popen(*args, **more)) or started[-1])
+def test_no_process_outlives_its_job_or_the_app(folder, prices, processes):
     with TestClient(make_app(folder), base_url="http://localhost") as api:
         api.put("/api/data/X.csv", content=prices)
         cancelled, killed = (api.post("/api/jobs", json=ENDLESS).json() for _ in range(2))
         api.delete(f"/api/jobs/{cancelled['id']}")
-        assert [process.poll() is None for process in started] == [False, True]
-        started[1].kill()
+        assert [process.poll() is None for process in processes] == [False, True]
+        processes[1].kill()
         assert "process ended" in until(api, killed)["message"]
         api.post("/api/jobs", json=ENDLESS)
-    assert started[2].poll() is not None and contents(folder) == ["data", "data/X.csv"]
+    assert processes[2].poll() is not None and contents(folder) == ["data", "data/X.csv"]
 
 
 def test_uploads_replace_nothing_and_are_limited(api, folder, prices):

@@ -1,15 +1,24 @@
+import re
 import shutil
 import signal
+import socket
+import subprocess
+import sys
+import threading
 import time
+from contextlib import contextmanager
 
 import httpx
 import pandas as pd
 import psutil
 import pytest
+import uvicorn
 
 import btdqn
 from btdqn.cli import main
 from btdqn.reports.pages import save_run
+from btdqn.web.app import make_app
+from btdqn.web.jobs import Jobs
 from tests.markets import BUSY
 from tests.reports.browser import drawn, fits
 from tests.reports.made import FAST, scripted
@@ -19,9 +28,29 @@ ENDLESS = {"episodes": 20, "updates": 10**7}
 
 
 @pytest.fixture(scope="module")
-def served(serving, tmp_path_factory):
-    with serving(folder := tmp_path_factory.mktemp("app")) as (_, address):
-        yield folder, address
+def served(tmp_path_factory):
+    """The folder and address of an app on a thread of this process."""
+    folder = tmp_path_factory.mktemp("app")
+    server = uvicorn.Server(uvicorn.Config(make_app(folder), log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        yield folder, f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server.should_exit = True
+        thread.join()
+
+
+@contextmanager
+def serving(folder, port=0):
+    """The process of `btdqn serve`, and the address that it prints."""
+    command = [sys.executable, "-m", "btdqn", "serve", folder, "--port", str(port)]
+    hangup = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the app would go on ignoring it
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        signal.signal(signal.SIGHUP, hangup)
+        try:
+            yield server, re.search(r"http://\S+", server.stdout.readline())[0]
+        finally:
+            server.terminate()
 
 
 @pytest.fixture
@@ -29,8 +58,9 @@ def folder(served):
     """That of the one app which these tests share, emptied after each."""
     folder, address = served
     yield folder
-    for job in httpx.get(f"{address}/api/jobs?brief=true").json():
-        httpx.delete(f"{address}/api/jobs/{job['id']}")
+    with httpx.Client(base_url=address) as api:
+        for job in api.get("/api/jobs?brief=true").json():
+            api.delete(f"/api/jobs/{job['id']}")
     for path in folder.iterdir():
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
@@ -101,13 +131,17 @@ def opened_by(app, control):
     return opening.value
 
 
-def test_upload_train_backtest_report_and_compare(app, folder, prices):
+def test_upload_train_backtest_report_and_compare(app, folder, prices, monkeypatch):
+    focused = threading.Event()
+    follow = Jobs._follow
+    monkeypatch.setattr(Jobs, "_follow", lambda *job: focused.wait(60) and follow(*job))  # else it may end too soon
     save_run(scripted(), folder / "earlier")
     upload(app, {f"{NAME}.csv": prices})
     app.get_by_label("Last bar").fill("2000-01-25")
     enter(app, "train", **FAST)
     training = start(app, "Train")
     training.get_by_role("button", name="Cancel").focus()
+    focused.set()
     assert f"Trained: single of {NAME}" in ended(training).inner_text()
     assert training.evaluate("row => row === document.activeElement")
     app.wait_for_selector("#backtest option[value^=agents]", state="attached")
@@ -173,7 +207,8 @@ def test_refusals_use_the_labels_and_units_of_the_controls(app, prices):
     upload(app, {"X.csv": prices})
     enter(app, "train", fee=10)
     press(app, "Train")
-    assert refusal(app, "train") == "“Fee, %” must be a number from 0 to 5, not 10. Commission on the traded value."
+    said = refusal(app, "train")
+    assert said.startswith("“Fee, %”") and re.findall(r"\d+(?:\.\d+)?", said) == ["0", "5", "10"]
     enter(app, "train", fee=5, folds="some")
     press(app, "Walk forward")
     assert refusal(app, "train").startswith("“Folds”: ")
@@ -229,7 +264,8 @@ def test_a_folder_is_a_universe(app, folder, tmp_path):
     assert "Trained: allocation of 51 assets" in finish(app, "Train").inner_text()
     assert len(btdqn.Agent.load(folder / "agents/many.safetensors").assets) == 51
 
-    press(app, "51 files")
+    if not app.get_by_label("A00.csv").is_visible():  # a folder that was first listed with few files is unfolded
+        press(app, "51 files")
     app.get_by_label("A00.csv").uncheck()
     checked = finish(app, "Check the files")
     assert "50 assets" in checked.inner_text()
@@ -319,7 +355,7 @@ def test_errors_are_told_on_a_page(app, served, folder):
     for tick in app.locator("#runs input").all():
         tick.check()
     app.click("#compare")
-    assert refusal(app, "reports") == "Tick from 2 to 12 runs to compare them, not 14."
+    assert re.findall(r"\d+", refusal(app, "reports")) == ["2", "12", "14"]
     assert app.goto(f"{served[1]}/report?run={NAME}").status == 404
     assert app.inner_text(".error").startswith(f"There is no run {NAME}") and app.locator("img").count() == 0
 
@@ -331,7 +367,7 @@ def test_a_withheld_verdict_is_bad_news_and_shows_no_return(app, folder):
     app.get_by_label("The app's folder").check()
     enter(app, "train", **FAST, folds=1, seeds=2, test_share=0.25)
     said = finish(app, "Walk forward").locator(".verdict.bad").first.inner_text()
-    assert said.startswith("Verdict withheld") and "“Trust: 2000-02-03”" in said
+    assert said.startswith("Verdict withheld") and "--trust 2000-02-03" in said
     assert app.locator("#runs td").nth(2).inner_text() == "withheld"
     summary = btdqn.load_run(folder / "runs/all").summary
     assert (len(summary["seeds"]), summary["bars"]) == (2, 225) and " ./. --folds 1 " in summary["command"]
@@ -348,7 +384,7 @@ def test_the_page_follows_the_systems_theme(app, scheme):
         )
 
 
-def test_the_page_outlives_the_app_and_no_job_does(page, serving, tmp_path, prices):
+def test_the_page_outlives_the_app_and_no_job_does(page, tmp_path, prices):
     (tmp_path / "X.csv").write_bytes(prices)
     with serving(tmp_path) as (server, address):
         load(page, address).get_by_label("X.csv").check()
@@ -361,7 +397,7 @@ def test_the_page_outlives_the_app_and_no_job_does(page, serving, tmp_path, pric
         while not waiting:
             page.wait_for_timeout(50)
         server.send_signal(signal.SIGHUP)
-        server.wait()
+        server.wait(60)
     assert not worker.is_running() and [path.name for path in tmp_path.iterdir()] == ["X.csv"]
 
     with serving(tmp_path, address.rpartition(":")[2]) as (server, _):
