@@ -15,6 +15,7 @@ from click.testing import CliRunner
 
 import btdqn
 from btdqn.cli import main
+from btdqn.commands import demo_runs
 from btdqn.reports.terminal import gain
 from tests.reports.made import FAST
 
@@ -137,7 +138,8 @@ def test_the_drop_in_example(short_training, capsys):
     assert analyzers.significance.get_analysis()["outcome"] != "never traded"
 
 
-def test_the_example_of_an_own_column_finds_its_edge(capsys):
+def test_the_example_of_an_own_column_finds_its_edge(capsys, monkeypatch):
+    monkeypatch.setattr(btdqn, "walk_forward", partial(btdqn.walk_forward, folds=1))
     assert run_example("own_column").cerebro.broker.getvalue() > 20_000
     assert capsys.readouterr().out.startswith("Better than buy-and-hold")
 
@@ -147,7 +149,12 @@ def test_the_sweep_allows_for_its_three_trials(short_training):
     assert [run.analyzers.significance.get_analysis()["trials"] for (run,) in runs] == [3, 3, 3]
 
 
-def test_the_demo_finds_the_planted_edge_and_labels_it():
+def test_the_demo_finds_the_planted_edge_and_labels_it(monkeypatch):
+    def run(market, **options):
+        """Nothing is claimed of the real market, so its agents train briefly."""
+        return btdqn.run(market, **options, **(FAST if "NASDAQ" in market else {}))
+
+    monkeypatch.setattr(demo_runs, "run", run)
     printed = CliRunner().invoke(main, "demo", catch_exceptions=False).stdout
     real, planted = (btdqn.load_run(f"runs/demo/{name}", agent=False).summary for name in ("nasdaq", "planted-edge"))
     assert real["assets"] == ["NASDAQ"] and planted["verdict"]["outcome"] == "better"

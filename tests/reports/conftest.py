@@ -12,7 +12,7 @@ PLOTLY_RULES = "[...document.getElementById('plotly.js-style-global').sheet.cssR
 
 @pytest.fixture
 def new_tab(chromium):  # noqa: F811
-    """To open a page's file as a user does, or to change the theme or the kind of screen."""
+    """To open a page's file as a user does, or to change the theme."""
     with watched(chromium) as (page, faults):
         yield page
     assert faults == []

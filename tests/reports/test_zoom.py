@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import btdqn
-from tests.reports.browser import fits, opened
+from tests.reports.browser import fits
 from tests.reports.made import explained, scripted
 
 UNIVERSE = [f"S{number}" for number in range(500)]
@@ -145,12 +144,12 @@ def test_a_dragged_curve_has_every_bar_and_one_that_was_thinned_says_so(show):
         assert tab.inner_text(".detail") == said
 
 
-def test_fingers_zoom_and_move_a_chart_and_still_scroll_the_page(new_tab, tmp_path):
-    tab = new_tab
+def test_fingers_zoom_and_move_a_chart_and_still_scroll_the_page(show, tab, request):
     tab.set_viewport_size({"width": 390, "height": 800})
     screen = tab.context.new_cdp_session(tab)
+    request.addfinalizer(screen.detach)  # which ends the emulation
     screen.send("Emulation.setTouchEmulationEnabled", {"enabled": True, "maxTouchPoints": 2})
-    chart = opened(tab, btdqn.write_report(scripted(3000), tmp_path / "report.html")).locator(".chart").first
+    chart = show(scripted(3000)).locator(".chart").first
     box = chart.locator(".nsewdrag").bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + 60
 
