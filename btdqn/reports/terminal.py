@@ -262,7 +262,7 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
             f"Trades: {trades['trades']:,} ({trades['long_trades']:,} long, {trades['short_trades']:,} short){won}; "
             f"in the market {trades['time_in_market']:.0%} of the time."
         )
-    if len(added := summary.get("contributions") or {}) > 1 and trades["trades"]:
+    if (added := summary.get("contributions")) and len(added) > 1 and trades["trades"]:
         best = max(added, key=added.get)
         worst = min(added, key=added.get)
         lines.append(f"{best} added most to the return ({added[best]:+.1%}), and {worst} least ({added[worst]:+.1%}).")
