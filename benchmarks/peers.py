@@ -11,11 +11,12 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import btdqn
+from btdqn.feeds.market import Market
 from btdqn.rl_core.market.features import View, trend
-from btdqn.rl_core.trading.tasks.catalogue import make_rules, single
+from btdqn.rl_core.portfolio.rules import Rules
+from btdqn.rl_core.portfolio.tasks import single
 from btdqn.studies.engines import follow
-from btdqn.studies.market import Market
-from btdqn.studies.terms.costs import Costs
+from btdqn.studies.terms.trading import Terms
 
 WINDOW, EPISODE = 240, 256
 
@@ -125,7 +126,7 @@ class Predicting(Replayed):
 
 def traded(bars, sides, fee):
     """The equity from being long where `sides` is 1, under btdqn's trading rules."""
-    settings, market = btdqn.Settings(task="single", fee=fee), Market.of(bars)
+    settings, market = btdqn.Settings(task="single", fee=fee, slippage=0), Market.of(bars)
     fit = SimpleNamespace(gap=0.01, slippage=0.0, bars_a_year=252)
-    rules = make_rules(settings, single(settings, market.names, 1.0), fit, fee, 0.0)
-    return follow(market, rules, np.array(sides[:-1]), Costs(settings.cash, fee, 0.0, 0.0)).equity
+    rules = Rules.of(settings, single(settings, market.names, 1.0), fit)
+    return follow(Terms.of(market, settings, 0), rules, np.array(sides[:-1])).equity

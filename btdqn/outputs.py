@@ -13,7 +13,7 @@ from btdqn.storage import cache_folder, check_format, check_writable, expanded, 
 
 Kind = Literal["run", "backtest", "tune", "paper"]  # the command that writes such a folder
 
-RUN_FORMAT = 3  # under 1, the summary lists no checksums; before 3, trades have no reasons
+RUN_FORMAT = 4  # under 1, the summary lists no checksums; before 3, trades have no reasons; before 4, fills no cost
 AGENT, SUMMARY, REPORT = "agent.safetensors", "summary.json", "report.html"
 JOURNAL, POINTER, DATABASE = "journal.jsonl", "study.json", "study.db"
 TABLES = ("curves", "positions", "fills", "bars", "episodes", "epochs")

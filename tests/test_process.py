@@ -64,7 +64,7 @@ def test_compiled_code_runs_where_no_cache_can_be_written(tmp_path):
     for place in [tmp_path / "home", *(init.with_name("__pycache__") for init in package.rglob("__init__.py"))]:
         place.touch()
     code = (
-        "import numpy as np, btdqn.rl_core.trading.simulator; from btdqn.rl_core.market import features as f; "
+        "import numpy as np, btdqn.rl_core.execution.simulator; from btdqn.rl_core.market import features as f; "
         "print(f.__file__, f.convolve(np.ones((3, 1)), np.ones((1, 3))).item())"
     )
     environment = {"HOME": str(tmp_path / "home")}

@@ -22,6 +22,8 @@ SAMPLES = {
     for version in ("0.1.0", "format-2", "format-3")
 }
 EXPECTED = SAMPLES["0.1.0"]
+SECOND = STORED.with_name("31b4f98")
+RELEASED = json.loads((SECOND / "expected.json").read_text())
 
 
 @pytest.mark.parametrize("engine", ["backtest", "simulate"])
@@ -33,6 +35,35 @@ def test_a_stored_agent_ends_at_its_stated_value(version, name, engine):
     result = getattr(btdqn, engine)(file, market, fee=0.001, slippage=0, watch=watch)
     assert result.equity.iloc[-1] == pytest.approx(expected["final_value"], rel=1e-9)
     assert len(result.fills) == expected["fills"]
+
+
+@pytest.mark.parametrize("engine", ["backtest", "simulate"])
+@pytest.mark.parametrize("name", RELEASED["agents"])
+def test_an_agent_of_the_second_release_ends_at_its_stated_value(name, engine):
+    expected = RELEASED["agents"][name]
+    market = [SECOND / "prices" / f"{asset}.csv" for asset in expected["assets"]]
+    result = getattr(btdqn, engine)(SECOND / "agents" / f"{name}.safetensors", market, fee=0.001, slippage=0)
+    assert result.equity.iloc[-1] == pytest.approx(expected["final_value"], rel=1e-9)
+    assert len(result.fills) == expected["fills"]
+
+
+def test_the_run_and_the_study_of_the_second_release_open(tmp_path):
+    run = btdqn.load_run(SECOND / "run")
+    assert run.summary["agent"]["total_return"] == RELEASED["run"]
+    assert run.trades["reasons"].tolist() == pd.read_csv(SECOND / "run" / "trades.csv")["reasons"].fillna("").tolist()
+    assert btdqn.write_report(run, tmp_path / "report.html").exists()
+    assert btdqn.load_run(SECOND / "study").summary["tuning"]["table"]
+
+
+def test_an_allocations_paper_run_of_the_second_release_goes_on_as_a_backtest_does(tmp_path):
+    folder = shutil.copytree(SECOND / "paper", tmp_path / "paper")
+    before = read_paper(folder)
+    assert (before.equity.iloc[-1], len(before.equity)) == (RELEASED["paper"]["final_value"], 21)
+    market = {name: bars[:"2021-10"] for name, bars in btdqn.read_market(SECOND / "prices").items()}
+    result = btdqn.paper(folder, market, folder, once=True)
+    assert result.equity[:21].tolist() == before.equity.tolist()
+    expected = btdqn.simulate(before.agent, market, start=before.equity.index[0])
+    assert result.equity.tolist() == pytest.approx(expected.equity.tolist(), rel=1e-9)
 
 
 @pytest.mark.parametrize("folder", ["run", "study", "paper"])
@@ -80,14 +111,7 @@ def test_a_stored_paper_run_goes_on(version, tmp_path, monkeypatch):
         clients = {"binance": exchange.client()}
         result = btdqn.paper(folder / "agent.safetensors", "binance:BTC/USDT", folder, until=until, clients=clients)
     assert result.equity.iloc[:-5].tolist() == before.tolist()
-
-
-def test_an_older_journal_that_the_agent_does_not_bear_out_is_left_alone(tmp_path):
-    journal = shutil.copytree(STORED / "paper", tmp_path / "paper") / "journal.jsonl"
-    journal.write_text(text := journal.read_text().replace('"equity": 10000.0', '"equity": 10001.0', 1))
-    with pytest.raises(btdqn.StorageError, match="trades otherwise than its journal says"):
-        btdqn.paper(journal.parent, "binance:BTC/USDT", journal.parent)
-    assert journal.read_text() == text
+    assert result.summary["simulator_gap"] < 1e-9
 
 
 def test_a_stored_run_of_format_3_keeps_its_reasons():

@@ -1,5 +1,4 @@
 from .benchmark import buy_and_hold as buy_and_hold
-from .benchmark import equal_weights as equal_weights
 from .ledger import Ledger as Ledger
 from .metrics import bar_returns as bar_returns
 from .metrics import invested_share as invested_share

@@ -5,8 +5,8 @@ from numbers import Integral, Real
 import numpy as np
 import pandas as pd
 
-from btdqn.errors import DataError, SettingsError
-from btdqn.settings import RISK_FREE
+from btdqn.errors import DataError, SettingsError, setting
+from btdqn.settings.groups import RISK_FREE
 
 
 def numbers(sample: pd.Series | pd.DataFrame | np.ndarray, name: str, *, dimensions: int = 1) -> np.ndarray:
@@ -40,7 +40,7 @@ def paired(first: pd.Series, second: pd.Series, names: tuple[str, str]) -> tuple
 
 def check_count(name: str, value: int, least: int) -> None:
     if not isinstance(value, Integral) or value < least:
-        raise SettingsError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        raise SettingsError(f"{setting(name)} must be a whole number, {least} or more, not {value!r}.")
 
 
 def check_rate(risk_free: float | None) -> None:

@@ -7,7 +7,6 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 
-from btdqn.analyzers.benchmark import buy_and_hold, equal_weights
 from btdqn.analyzers.ledger import Ledger
 from btdqn.analyzers.metrics import bar_returns, invested_share, performance, without_deposits
 from btdqn.analyzers.periods import periods_per_year
@@ -15,7 +14,9 @@ from btdqn.analyzers.samples import check_count, check_rate
 from btdqn.analyzers.significance.verdict import compare
 from btdqn.analyzers.trades import round_trips, trade_statistics
 from btdqn.feeds.internals import is_clone
-from btdqn.rl_core.market.panel import CLOSE, FIELDS, OPEN, Panel
+from btdqn.rl_core.execution.benchmark import benchmark_values
+from btdqn.rl_core.market.panel import CLOSE, FIELDS, HALTED, HIGH, LISTED, OPEN, Panel
+from btdqn.rl_core.portfolio.costs import Costs
 
 QUOTE = ["bar", "open", "high", "close", "interest"]  # the last is all that the feed has cost so far
 MILLISECOND = 1e-3 / 86_400  # in Backtrader's float days
@@ -42,7 +43,7 @@ class Scorecard(Ledger):
         super().start()
         self._quotes = array("d")
         self._first_next = np.inf
-        self._universe: dict[int, tuple] = {}  # by time: the step that finished the bar, its prices, status and flags
+        self._universe: dict[int, tuple] = {}  # by time: the step that finished the bar, and the parts of its panel
 
     def nextstart(self) -> None:
         self._first_next = self._clock[0]
@@ -59,7 +60,7 @@ class Scorecard(Ledger):
         if latest := getattr(self.strategy, "universe_bar", None):
             # A live feed's bar may still join a time that has been decided on.
             step = self._universe.get(latest.times[0], [[len(self._steps) // 4 - 1]])[0]
-            parts = latest.times, latest.bars[:, : len(FIELDS)], latest.status, latest.candidates, latest.tradable
+            parts = latest.times, latest.bars[:, : len(FIELDS)], latest.listing, latest.eligible, latest.tradable
             self._universe[latest.times[0]] = step, *map(np.copy, parts)
 
     def score(self, run: Run) -> dict[str, Any]:
@@ -82,12 +83,11 @@ class Scorecard(Ledger):
         # A clone is a feed that is already there, on another timeframe.
         held = getattr(self.strategy, "traded_feeds", None) or [feed for feed in self.datas if not is_clone(feed)]
         if self._universe:
-            benchmark = pd.Series(self._equal_weights(held, last[first:], equity.iloc[0]), equity.index)
+            prices, rows = self._universe_panel(last[first:])
         else:
-            market = (pd.DataFrame(quotes[:, self._feed_numbers[id(feed)]], equity.index, QUOTE) for feed in held)
-            stake = equity.iloc[0] / len(held)
-            benchmark = sum(self._hold(feed, bars, stake) for feed, bars in zip(held, market, strict=True))
-
+            prices = _panel_of(quotes[:, [self._feed_numbers[id(feed)] for feed in held]])
+            rows = np.arange(len(prices))
+        benchmark = pd.Series(self._benchmark(held, prices, equity.iloc[0])[rows], equity.index)
         positions, fills = ledger["positions"].iloc[first:], ledger["fills"]
         watched_only = [id(feed) not in map(id, held) for feed in self.datas] & ~positions.any().to_numpy()
         multipliers = {name: self._costs(feed).p.mult for name, feed in zip(positions, self.datas, strict=True)}
@@ -109,45 +109,48 @@ class Scorecard(Ledger):
             fee = costs.getcommission(value / price / costs.p.mult, price) / value
         return fee
 
-    def _equal_weights(self, feeds: list[bt.AbstractDataBase], steps: np.ndarray, cash: float) -> np.ndarray:
-        """A universe's benchmark at each of these steps, from the first."""
-        finished, times, bars, status, eligible, tradable = map(
+    def _universe_panel(self, steps: np.ndarray) -> tuple[Panel, np.ndarray]:
+        """The strategy's own bars from the first of these steps on, and the row that each step had."""
+        finished, times, bars, listing, eligible, tradable = map(
             np.concatenate, zip(*self._universe.values(), strict=True)
         )
         rows = np.maximum(np.searchsorted(finished, steps, "right") - 1, 0)
-        if cash <= 0:
-            return np.full(len(rows), cash)
-        broker, slippage, stake = self.strategy.broker, 0.0, cash / max(eligible[rows[0]].sum(), 1)
-        close = bars[rows[0] + eligible[rows[0] :].argmax(axis=0), CLOSE, np.arange(len(feeds))]  # when first bought
-        if isinstance(broker, bt.brokers.BackBroker):
-            if broker.p.coc:
-                bars[1:, OPEN] = bars[:-1, CLOSE]
-            if broker.p.slip_open:
-                slippage = broker.p.slip_perc or broker.p.slip_fixed / close
-        fees = np.array([self._fee(feed, stake, price) for feed, price in zip(feeds, close.tolist(), strict=True)])
-        prices = Panel(("",) * len(feeds), times, bars, (), status, eligible, tradable)[rows[0] :]
-        limit = getattr(self.strategy, "price_limit", None)
-        return equal_weights(prices, cash=cash, fees=fees, slippage=slippage, price_limit=limit)[rows - rows[0]]
+        return Panel(("",) * bars.shape[2], times, bars, (), listing, eligible, tradable)[rows[0] :], rows - rows[0]
 
-    def _hold(self, feed: bt.AbstractDataBase, bars: pd.DataFrame, cash: float) -> pd.Series:
-        """Buy-and-hold of one feed, bought on that feed's own next bar as this broker would fill it."""
-        waiting = int((bars["bar"] == bars["bar"].iloc[0]).sum())
-        if waiting == len(bars) or cash <= 0:
-            return pd.Series(cash, index=bars.index)
-        broker, held = self.strategy.broker, bars.iloc[waiting - 1 :].copy()
-        price, slippage = held["open"].iloc[1], 0.0
-        if isinstance(broker, bt.brokers.BackBroker):
-            if broker.p.coc and held["bar"].iloc[0]:
-                price = held["open"] = held["close"].iloc[0]
-            if broker.p.slip_open:
-                slippage = broker.p.slip_perc or broker.p.slip_fixed / price
-            if broker.p.slip_out:
-                held["high"] = np.inf
-        paid = min(price * (1 + slippage), held["high"].iloc[1])
-        fee = self._fee(feed, cash, paid)
-        return buy_and_hold({"": held}, cash=cash, fee=fee, slippage=paid / price - 1).reindex(
-            bars.index, fill_value=cash
-        )
+    def _benchmark(self, feeds: list[bt.AbstractDataBase], prices: Panel, cash: float) -> np.ndarray:
+        """Equal weights, at the rates that this broker would charge on each asset's first purchase."""
+        if cash <= 0 or len(prices) < 2:
+            return np.full(len(prices), cash)
+        broker = self.strategy.broker
+        simulated = isinstance(broker, bt.brokers.BackBroker)
+        if simulated and broker.p.coc:
+            prices.bars[1:, OPEN] = prices.bars[:-1, CLOSE]
+        first = prices.bars[1 + prices.members[1:].argmax(axis=0), :, np.arange(len(feeds))]
+        paid = first[:, OPEN]
+        slippage = 0.0
+        if simulated and broker.p.slip_open:
+            slippage = broker.p.slip_perc
+            paid = paid * (1 + slippage) if slippage else paid + broker.p.slip_fixed
+            paid = paid if broker.p.slip_out else np.minimum(paid, np.maximum(first[:, HIGH], first[:, OPEN]))
+        stake = cash / max(prices.candidates[0].sum(), 1)
+        fees = np.array([self._fee(feed, stake, price) for feed, price in zip(feeds, paid.tolist(), strict=True)])
+        # What a fixed or capped slippage adds to the percentage counts with the fee.
+        fees = (1 + fees) * paid / (first[:, OPEN] * (1 + slippage)) - 1
+        costs = Costs.flat(fees, slippage, getattr(self.strategy, "price_limit", None))
+        return benchmark_values(prices, costs, cash)
+
+
+def _panel_of(quotes: np.ndarray) -> Panel:
+    """From (steps, feeds, QUOTE). A feed trades on its new bars, and its part waits for it until it has begun."""
+    numbers, opens, highs, closes, _ = quotes.transpose(2, 0, 1)
+    fresh = np.ascontiguousarray(np.diff(numbers, axis=0, prepend=0) > 0)
+    # Before its first bar a feed stands at that bar's open, at which even cheat-on-close has to buy it.
+    waiting = np.nan_to_num(opens[(numbers > 0).argmax(axis=0), np.arange(opens.shape[1])], nan=1.0)
+    bars = np.where((numbers > 0)[:, None], np.stack([opens, highs, closes, closes, numbers], axis=1), waiting)
+    listing = np.where(fresh, LISTED, HALTED).astype(np.int8)
+    return Panel(
+        ("",) * bars.shape[2], np.arange(len(bars)), np.ascontiguousarray(bars), (), listing, np.ones_like(fresh), fresh
+    )
 
 
 class BuyAndHold(Scorecard):

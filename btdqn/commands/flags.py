@@ -10,7 +10,8 @@ import click
 from btdqn import settings
 from btdqn.errors import SettingsError
 from btdqn.feeds.options import READING, Option
-from btdqn.studies.terms.options import COSTS, ORDER_COSTS, STUDY_OPTIONS
+from btdqn.settings import COSTS
+from btdqn.studies.terms.options import ORDER_COSTS, STUDY_OPTIONS
 
 Command = Callable[..., None]
 MEANINGS = {row["name"]: row["meaning"].replace("`", "") for row in settings.describe()}

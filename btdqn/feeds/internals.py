@@ -4,8 +4,14 @@ import math
 
 import backtrader as bt
 
-# An order's keyword. The check on submission prices it at the last close, and refuses switches that the open allows.
-SKIP_SUBMIT_CHECK = {"_checksubmit": False}
+
+def accept_unchecked(broker: bt.brokers.BackBroker) -> None:
+    """Accept the order that was just submitted, without the check on submission.
+
+    That check prices an order at the last close, and refuses switches that the open allows.
+    """
+    if broker.submitted and broker.p.checksubmit:
+        broker.submit_accept(broker.submitted.pop())
 
 
 def feed_names(strategy: bt.Strategy) -> list[str]:

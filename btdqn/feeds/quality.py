@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from btdqn.errors import DataError
-from btdqn.feeds.calendars.alignment import unite
+from btdqn.feeds.calendars.alignment import panel_of, unite
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
 from btdqn.feeds.loader import Asset, load
 from btdqn.feeds.sources import Source
@@ -24,7 +23,6 @@ from btdqn.rl_core.market.panel import (
     OPEN,
     UNLISTED,
     VOLUME,
-    Panel,
     listing_of,
 )
 
@@ -84,7 +82,7 @@ def _summary(assets: Mapping[str, Asset], checks: Checks) -> tuple[str, ...]:
     except DataError as error:
         return title, *_notes_once(assets), f"Warning: {error}"
     times, lengths = next(iter(frames.values())).index, present.sum(axis=0)
-    prices = replace(Panel.stack(times.asi8, frames), listing=listing_of(present))
+    prices = panel_of(frames, present=present)
     size = f"Bars of {size_name(bar_size(times))}" if len(times) > 1 else "Bars"
     splits = [f"{one['name']} on {split['time']}" for one in checks for split in one["possible_splits"]]
     warnings = oddities(times, prices.bars, prices.tradable, universe=True)

@@ -11,7 +11,7 @@ from rich.table import Table
 from btdqn.analyzers.significance.bootstrap import FEWEST_BARS
 from btdqn.reports.console import console
 from btdqn.rl_core.market.assets import listed
-from btdqn.rl_core.trading.tasks.catalogue import TASKS
+from btdqn.rl_core.portfolio.tasks import TASKS
 
 if TYPE_CHECKING:
     from btdqn.feeds.quality import Checks

@@ -169,14 +169,20 @@ class Agent:
         """Bars that it needs for its first decision, with the one on which it decides."""
         return self.lookback(other_assets) + 1
 
+    @property
+    def channel_names(self) -> list[str]:
+        if self.task.universe:
+            return channel_names(self.settings)
+        return input_names(self.settings, self.assets if self.task.spread else ())
+
     @cached_property
     def channels(self) -> dict[str, list[int]]:
         """Each input by name, with those of its channels that some member sees."""
-        settings, found = self.settings, dict[str, list[int]]()
-        names = channel_names(settings) if self.task.universe else input_names(settings, self.assets * self.task.spread)
-        for channel, name in enumerate(names):
+        found: dict[str, list[int]] = {}
+        for channel, name in enumerate(self.channel_names):
             own = found.setdefault(name.removeprefix("standing in ") if "column " in name else name, [])
-            own += [channel] * any(member[channel] for member in self.selected or [[True] * len(names)])
+            if not self.selected or any(member[channel] for member in self.selected):
+                own.append(channel)
         return found
 
     def trusting(self, columns: Collection[str]) -> Self:

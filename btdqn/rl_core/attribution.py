@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Attribution:
         return [name for name, channels in self.agent.channels.items() if channels]
 
     def of_entries(self, rows: np.ndarray, assets: np.ndarray, accounts: Account) -> Explanations:
-        """Why an account on each row opened a position in an asset."""
+        """Why a position in an asset was opened on each of some rows. `accounts` has one for every row."""
         raise NotImplementedError
 
     def of_decision(self, row: int, account: Account) -> Any:
@@ -83,6 +84,9 @@ class OfActions(Attribution):
     """An input counts by what it adds to the best action's lead over the next best."""
 
     def of_entries(self, rows: np.ndarray, assets: np.ndarray, accounts: Account) -> Explanations:
+        return self._of_choices(rows, accounts.at(rows))
+
+    def _of_choices(self, rows: np.ndarray, accounts: Account) -> Explanations:
         q, *others = self._q_values(rows, accounts)
         each = np.arange(len(rows))
         best = q.argmax(axis=1)
@@ -94,7 +98,7 @@ class OfActions(Attribution):
         return q_values, self._largest([leads[0] - lead for lead in leads[1:]], len(rows))
 
     def of_decision(self, row: int, account: Account) -> Reasons:
-        return {} if self.agent.holds else self.of_entries(np.array([row]), np.empty(0), account)[1][0]
+        return {} if self.agent.holds else self._of_choices(np.array([row]), account)[1][0]
 
     def forecasts(self, rows: np.ndarray) -> tuple[np.ndarray, Iterable[np.ndarray]]:
         """(rows, actions) for an account in cash, in units of the bar's volatility. Costs and drift are taken out."""
@@ -153,7 +157,7 @@ class OfAssets(Attribution):
 
         return returns[rows], map(centred, self._advantages(self._cells[rows][scored]))
 
-    @property
+    @cached_property
     def _cells(self) -> np.ndarray:
         """(bars, assets): the row of the inputs that each has, if it is scored."""
         return self.inputs.scored.cumsum().reshape(self.inputs.scored.shape) - 1

@@ -1,5 +1,7 @@
 """An agent and an account: `step(agent, prices, account, costs)`, and the same for one bar after another."""
 
+from typing import Any
+
 import numpy as np
 
 from btdqn.rl_core.agent import Agent
@@ -35,19 +37,18 @@ class Trader:
         self.target = self._scratch.target  # the units that the latest decision would hold
         self.q = self._scratch.q  # its value of each action, or of holding each asset
 
-    def look(self, prices: Panel, first: int, stop: int) -> None:
-        """Read the inputs for the rows from `first` up to `stop`. The costs are those of the rows of `prices`."""
+    def look(self, prices: Panel, first: int, stop: int, inputs: Any = None) -> None:
+        """Read the inputs for the rows from `first` up to `stop`, unless another trader has read them."""
         self.prices = prices
-        self._rows = range(first, stop)
-        self._tape = prices.tape
+        self.rows = range(first, stop)
         self._forecast: Forecast | None = None
-        self.inputs = self.agent.policy.inputs(prices[first - self.lookback : stop - self._delay])
+        self.inputs = inputs or self.agent.policy.inputs(prices[first - self.lookback : stop - self._delay])
         self.inputs.first = first
 
     def play(self) -> Rollout:
-        """Decide on each of those rows, and fill the orders."""
-        actions = np.full((1, len(self._rows)), self._action)
-        start = np.array([self._rows.start]), self.account.repeated()
+        """Decide on each of those rows that has a next bar, and fill the orders."""
+        actions = np.full((1, min(len(self.rows), len(self.prices) - 1 - self.rows.start)), self._action)
+        start = np.array([self.rows.start]), self.account.repeated()
         rollout = self.agent.policy.rollout(self._simulator, self.inputs, *start, actions, log=True)
         self.account = rollout.last.at(0)
         return rollout
@@ -58,9 +59,9 @@ class Trader:
         A broker other than the simulator gives `new_bar`, as it has not counted the bar into the positions' ages.
         """
         if self._forecast is None:
-            self._forecast = self.agent.policy.forecast(self.inputs, np.arange(len(self._rows)))
+            self._forecast = self.agent.policy.forecast(self.inputs, np.arange(len(self.rows)))
         self._row = row
-        index = row - self._rows.start
+        index = row - self.rows.start
         if not self._joint:
             return self._take(self._action, self._forecast, index, close, equity, new_bar)
         self.settle(close, equity, new_bar)
@@ -84,7 +85,7 @@ class Trader:
     def _take(
         self, action: int, forecast: Forecast, index: int, close: np.ndarray, equity: float, new_bar: bool
     ) -> bool:
-        market = self.agent.rules, self.costs, self._tape, self._row, close
+        market = self.agent.rules, self.costs, self.prices.tape, self._row, close
         choice = action, forecast, index, self._scratch
         trades, self._holding_before = _settled_step(*market, self.account, *choice, equity, new_bar)
         return trades
@@ -102,7 +103,7 @@ class Trader:
         """The inputs that weighed most in the latest decision; in a universe, by asset."""
         before = self.account.repeated()
         before.state["holding"] = self._holding_before
-        return self.attribution.of_decision(self._row - self._rows.start, before)
+        return self.attribution.of_decision(self._row - self.rows.start, before)
 
     @property
     def _simulator(self) -> Simulator:
@@ -112,9 +113,11 @@ class Trader:
 def step(agent: Agent, prices: Panel, account: Account, costs: Costs) -> Trader:
     """Decide on the last bar, for an account as it stands at that close. The answer has the `target` and `orders`."""
     close = prices.close[-1]
+    cash = account.state["cash"]
     trader = Trader(agent, costs, account)
     trader.look(prices, len(prices) - 1, len(prices))
     trader.step(len(prices) - 1, close, float(account.equity(close)))
+    account.state["cash"] = cash  # without the rounding of that sum
     return trader
 
 
@@ -145,4 +148,4 @@ def _settled_step(
     _settle(rules, account, close, equity, new_bar)
     holding = account.state.holding
     step_on_values(rules, costs, tape, row, close, account, action, forecast, index, scratch)
-    return np.any(scratch.orders), holding
+    return bool(np.any(scratch.orders)), holding

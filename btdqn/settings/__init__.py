@@ -25,6 +25,7 @@ __all__ = [
     "describe",
     "preset_about",
     "preset_names",
+    "preset_path",
     "read_toml",
     "setting_name",
     "split_list",
@@ -91,7 +92,7 @@ class Settings(
             encoder = setting("encoder", self.encoder)
             yield f"{encoder} reads a sequence, so it needs a {setting('history')} of 2 or more."
         for group in (TaskSettings, LimitSettings, InputSettings, NetworkSettings, LearnerSettings):
-            yield from group._clashes(self)  # type: ignore[attr-defined]
+            yield from group._clashes(self)
 
     @property
     def task_specific(self) -> dict[str, tuple[str, ...]]:
@@ -110,7 +111,7 @@ class Settings(
     @property
     def unused(self) -> dict[str, str]:
         """The settings that do nothing in training, each with the one that makes it so."""
-        causes = {}
+        causes: dict[str, str] = {}
         if self.task == "allocation":
             causes |= dict.fromkeys(EPISODIC, "task")
         if not self.prioritized:

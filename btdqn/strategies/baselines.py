@@ -9,8 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from btdqn.rl_core.trading.rules import FLAT
-from btdqn.rl_core.trading.tasks.catalogue import task_of
+from btdqn.rl_core.portfolio.tasks import FLAT, task_of
 from btdqn.settings import Settings
 
 LONG, SHORT = 1, 2  # holdings of `single` and `pairs`

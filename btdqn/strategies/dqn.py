@@ -3,6 +3,7 @@
 import math
 import warnings
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
@@ -15,16 +16,17 @@ import pandas as pd
 from btdqn.errors import BtdqnWarning, SettingsError
 from btdqn.feeds.internals import feed_names, intraday_resampler, is_clone, minimum_periods
 from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.deciding.trader import Trader, settle
 from btdqn.rl_core.market.assets import match_assets
 from btdqn.rl_core.market.panel import Panel
-from btdqn.rl_core.trading.orders import fills_at_open
-from btdqn.settings import MOST_FEE, split_list, suggestion
+from btdqn.rl_core.portfolio.costs import Costs, is_limited
+from btdqn.rl_core.trader import Trader
+from btdqn.settings import split_list, suggestion
+from btdqn.settings.groups import MOST_FEE
 from btdqn.strategies.bar_buffer import BarBuffer, open_buffer
+from btdqn.strategies.feed_reader import FeedReader
 from btdqn.strategies.order_manager import OrderManager
 from btdqn.strategies.overlay import Overlay
 from btdqn.strategies.schedule import as_schedule, bar_size_complaint
-from btdqn.strategies.universe_buffer import open_universe
 
 SIZE_BARS = 20  # from which the bar size is read
 
@@ -53,7 +55,6 @@ class DQNStrategy(bt.Strategy):
 
     first_decision: float | None = None  # Backtrader's time of that bar; the analyzers start there
     _trader: Trader | None = None
-    _open_ended = False  # whether more bars are to come after the feeds' last, so that none counts as delisted
 
     def adjust(self, target: dict[str, float]) -> Mapping[str, float] | None:
         """Called at every decision with the units that the agent would hold. Return them, others, or None to veto."""
@@ -77,10 +78,7 @@ class DQNStrategy(bt.Strategy):
     @property
     def reasons(self) -> dict[str, Any]:
         """The inputs that weighed most in the latest decision, with what each added; for an allocation, by asset."""
-        if not self._trader:
-            return {}
-        found = self._trader.reasons()
-        return dict(zip(self._names, found, strict=True)) if self._universe else found[0]
+        return self._trader.reasons() if self._trader else {}
 
     @cached_property
     def schedule(self) -> list[tuple[int, Agent]]:
@@ -90,20 +88,17 @@ class DQNStrategy(bt.Strategy):
     @cached_property
     def traded_feeds(self) -> list[bt.AbstractDataBase]:
         """One feed for each of the agent's assets, in the agent's order."""
-        assets, asked = self.schedule[0][1].assets, self.p.feeds
-        if self._universe:
-            chosen = [feed for feed in self.datas if not is_clone(feed)] if asked is None else asked
-            return list(
-                {
-                    id(feed): feed for feed in map(self._feed, chosen if isinstance(chosen, list | tuple) else [chosen])
-                }.values()
-            )
+        assets = self.schedule[0][1].assets
+        asked = self.p.feeds
         if asked is None:
-            feeds = list(self.datas)
+            feeds = [feed for feed in self.datas if not (self._universe and is_clone(feed))]
         else:
             feeds = [self._feed(one) for one in (asked if isinstance(asked, list | tuple) else [asked])]
-            if len(feeds) > len(assets) or len(set(map(id, feeds))) < len(feeds):
-                raise SettingsError(f"feeds must name {len(assets)} different feeds, one for each asset of the agent.")
+        distinct = list({id(feed): feed for feed in feeds}.values())
+        if self._universe:
+            return distinct
+        if asked is not None and not len(distinct) == len(feeds) <= len(assets):
+            raise SettingsError(f"feeds must name {len(assets)} different feeds, one for each asset of the agent.")
         return [feeds[index] for index in match_assets(assets, self._names_of(feeds))]
 
     @property
@@ -113,8 +108,8 @@ class DQNStrategy(bt.Strategy):
 
     @property
     def universe_bar(self) -> Panel | None:
-        """An allocation's latest bar, with each asset's status. From these the analyzers work out its benchmark."""
-        return self._buffer.around(0, 0) if self._universe and self._buffer.row >= 0 else None
+        """An allocation's latest bar, with each asset's listing. From these the analyzers work out its benchmark."""
+        return self._buffer.around(0, 0) if self._universe and self._buffer.count else None
 
     @property
     def price_limit(self) -> float | None:
@@ -139,37 +134,32 @@ class DQNStrategy(bt.Strategy):
         return [names[id(feed)] for feed in feeds]
 
     def start(self) -> None:
-        fraction, delay = self.p.fraction, self.p.delay
-        if not isinstance(fraction, Real) or not 0 < float(fraction) <= 1:
-            raise SettingsError(f"fraction is a share of the equity, above 0 and at most 1, not {fraction!r}.")
-        if self.p.in_sample not in (True, False):
-            raise SettingsError(f"in_sample is True or False, not {self.p.in_sample!r}.")
-        for name, bars in (("delay", delay), ("cooldown", self.p.cooldown or 0)):
-            if not isinstance(bars, int) or bars < 0:
-                raise SettingsError(f"{name} is a whole number of bars, 0 or more, not {bars!r}.")
-        feeds, first = self.traded_feeds, self.schedule[0][1]
+        self._check_params()
+        feeds = self.traded_feeds
+        first = self.schedule[0][1]
+        given = self._names_of(feeds)
         unnamed = [f"data{number}" for number in range(len(feeds))] if self._universe else first.assets
-        names = [name or asset for name, asset in zip(self._names_of(feeds), unnamed, strict=True)]
-        self._names = [name if names.count(name) == 1 else f"{name} {i + 1}" for i, name in enumerate(names)]
+        names = [name or asset for name, asset in zip(given, unnamed, strict=True)]
+        counts = Counter(names)
+        self._names = [name if counts[name] == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]
         self._starts = [start for start, _ in self.schedule]
-        self._others = [agent.is_other(self._names_of(feeds)) for _, agent in self.schedule]
-        self._lookbacks = [agent.lookback(other) for (_, agent), other in zip(self.schedule, self._others, strict=True)]
-        self._manager, self._fraction = OrderManager(self, feeds), float(fraction)
+        self._others = [agent.is_other(given) for _, agent in self.schedule]
+        self._warm_ups = [
+            agent.warm_up(other) + self.p.delay for (_, agent), other in zip(self.schedule, self._others, strict=True)
+        ]
+        self._watched = max((own.dead_after for _, agent in self.schedule for own in agent.ranges.values()), default=0)
+        self._fraction = float(self.p.fraction)
+        self._manager = OrderManager(self, feeds)
         self._overlay = Overlay(self._manager)
         self._adjusts = getattr(self.adjust, "__func__", None) is not DQNStrategy.adjust
-        self._watched = max((own.death for _, agent in self.schedule for own in agent.ranges.values()), default=0)
-        keep = max(*self._lookbacks, SIZE_BARS, self._watched) + delay
-        self._buffer: BarBuffer = (
-            open_universe(self, feeds, self._names, first.settings, keep, self._open_ended)
-            if self._universe
-            else open_buffer(feeds, self._names, first.settings.columns, keep)
-        )
-        if self._manager.simulated:
-            self._manager.withhold_fills(self._can_fill)
-        self._active, self._block, self._until = -1, 0, 0
+        self._buffer = self._open_buffer()
+        self._active = -1  # the number of the agent whose turn it is
+        self._until = 0  # the count of bars up to which it has read its inputs
         self._said: set[str] = set()
         self._statuses: dict[int, int] = {}
-        if not self._manager.simulated:  # Cerebro's callback, so that a subclass may have a `notify_data` of its own
+        if self._manager.simulated:
+            self._manager.withhold_fills(self._can_fill)
+        else:  # Cerebro's callback, so that a subclass may have a `notify_data` of its own
             self.env.adddatacb(lambda feed, status, *args, **kwargs: self._statuses.update({id(feed): status}))
         if self.p.feeds is None and len(self.datas) > 1 and self._others[0] and not (first.made_up or self._universe):
             pairs = ", ".join(f"{name} for {asset}" for name, asset in zip(names, first.assets, strict=True))
@@ -186,10 +176,25 @@ class DQNStrategy(bt.Strategy):
                 "sizer", "The agent sizes its own orders and ignores the sizer. Use fraction=, or override adjust."
             )
 
+    def _check_params(self) -> None:
+        if not isinstance(self.p.fraction, Real) or not 0 < float(self.p.fraction) <= 1:
+            raise SettingsError(f"fraction is a share of the equity, above 0 and at most 1, not {self.p.fraction!r}.")
+        if self.p.in_sample not in (True, False):
+            raise SettingsError(f"in_sample is True or False, not {self.p.in_sample!r}.")
+        for name, bars in (("delay", self.p.delay), ("cooldown", self.p.cooldown or 0)):
+            if not isinstance(bars, int) or bars < 0:
+                raise SettingsError(f"{name} is a whole number of bars, 0 or more, not {bars!r}.")
+
+    def _open_buffer(self) -> BarBuffer:
+        settings = self.schedule[0][1].settings
+        pairs = zip(self.traded_feeds, self._names, strict=True)
+        readers = [FeedReader(feed, name, settings.data_columns) for feed, name in pairs]
+        return open_buffer(self, readers, settings, self._universe, max(*self._warm_ups, SIZE_BARS, self._watched))
+
     def _can_fill(self, asset: int, size: float) -> bool:
-        buffer, limit = self._buffer, self._price_limit
-        within = not limit or fills_at_open(size, self.traded_feeds[asset].open[0], buffer.close[asset], limit)
-        return within and buffer.is_open(asset)
+        feed = self.traded_feeds[asset]
+        limited = self._costs.price_limit and is_limited(self._costs, size, feed.open[0], self._buffer.close[asset])
+        return not limited and self._buffer.had_trades(asset, feed.volume[0])
 
     def warn(self, topic: str, message: str) -> None:
         if topic not in self._said:
@@ -207,44 +212,46 @@ class DQNStrategy(bt.Strategy):
 
     def next(self) -> None:
         try:
-            buffer, manager = self._buffer, self._manager
+            buffer = self._buffer
         except AttributeError:
             raise SettingsError(f"{type(self).__name__}.start must call super().start().") from None
         if not buffer.advance():
-            if self._trader and buffer.lag() > 1:  # feeds that stamp a day differently are one bar apart for a moment
+            # Feeds that stamp a day differently are one bar apart for a moment.
+            if self._trader and len(buffer.skipped) > 1:
                 self._mind_limits(self._trader)
             return
-        if buffer.row >= self._until:
+        if buffer.count > self._until:
             self._look()
         trader = self._trader
         if trader is None:
             return
+        manager = self._manager
         equity = manager.broker.getvalue() * self._fraction
-        if not manager.sync(trader.rules.weights, lapse=self._universe):
-            settle(trader.rules, manager.account, buffer.close, equity)
-            return
-        self._decide(trader, equity)
-
-    def _decide(self, trader: Trader, equity: float) -> None:
-        buffer, manager = self._buffer, self._manager
-        if self._adjusts or manager.foreign or self._overlay.is_active:
+        if not manager.sync(trader.agent.rules, lapse=self._universe):
+            trader.settle(buffer.close, equity, new_bar=True)
+        elif self._adjusts or manager.foreign or self._overlay.is_active:
             self._decide_under_own_rules(trader, equity)
-        elif not trader.decide(buffer.row - self._block, buffer.close, equity):
-            return
-        manager.send(trader.target, trader.rules.sequence, buffer.has_ended)
+            self._send(trader)
+        elif trader.step(buffer.row, buffer.close, equity, new_bar=True):
+            self._send(trader)
+
+    def _send(self, trader: Trader) -> None:
+        self._manager.send(trader.target, trader.agent.rules.sequence, self._buffer.has_ended)
 
     def _decide_under_own_rules(self, trader: Trader, equity: float) -> None:
-        buffer, overlay = self._buffer, self._overlay
+        buffer = self._buffer
+        overlay = self._overlay
         bars = round(1 / (1 - trader.agent.settings.discount)) if self.p.cooldown is None else self.p.cooldown
-        overlay.follow_foreign_orders(buffer.row + bars)
+        overlay.follow_foreign_orders(buffer.count + bars)
         overlay.show()
-        trader.decide(buffer.row - self._block, buffer.close, equity)
-        own, wanted = trader.target.copy(), self._adjusted()
+        trader.step(buffer.row, buffer.close, equity, new_bar=True)
+        own = trader.target.copy()
+        wanted = self._adjusted()
         if wanted is not None:
             for asset in np.flatnonzero((own * self._manager.units > 0) & (wanted == 0)) if self.p.cooldown else ():
-                overlay.cooling[int(asset)] = buffer.row + 1 + bars, np.sign(own[asset])
-            wanted = overlay.cooled(wanted, buffer.row, self.trades_spread)
-        trader.target[:] = overlay.settle(own, wanted, buffer.close, equity, trader.rules)
+                overlay.cooling[int(asset)] = buffer.count + 1 + bars, np.sign(own[asset])
+            wanted = overlay.cooled(wanted, buffer.count, self.trades_spread)
+        trader.target[:] = overlay.settle(own, wanted, buffer.close, equity, trader)
 
     def _adjusted(self) -> np.ndarray | None:
         """The answer of `adjust`. An asset that it leaves out stays as it is."""
@@ -262,35 +269,34 @@ class DQNStrategy(bt.Strategy):
         """While a feed is stale the agent does not decide, but a limit that is reached still closes its positions."""
         self.warn(
             "ragged",
-            f"Since {pd.Timestamp(self._buffer.now())}, some feeds have bars that others lack. The agent decides only "
+            f"Since {pd.Timestamp(self._buffer.now)}, some feeds have bars that others lack. The agent decides only "
             "at times that all have; in between it keeps its positions, unless a limit closes them.",
         )
-        manager, close = self._manager, np.array([feed.close[0] for feed in self.traded_feeds])
-        if manager.sync(trader.rules.weights) and trader.enforce(close, manager.broker.getvalue() * self._fraction):
-            manager.send(trader.target, trader.rules.sequence, self._buffer.has_ended)
+        close = np.array([feed.close[0] for feed in self.traded_feeds])
+        if self._manager.sync(trader.agent.rules) and trader.enforce(close, self.broker.getvalue() * self._fraction):
+            self._send(trader)
 
     def _look(self) -> None:
-        """Find the active agent, and have it encode this bar and those after it that are loaded and its own."""
-        buffer, delay = self._buffer, self.p.delay
-        now = buffer.now()
-        active = bisect_right(self._starts, now) - 1
+        """Find the active agent, and have it read this bar and those after it that are loaded and its own."""
+        buffer = self._buffer
+        active = bisect_right(self._starts, buffer.now) - 1
         if self._trader is None or active != self._active or not self._manager.simulated:
-            if not self._may_decide(active, now):
+            if not self._may_decide(active, buffer.now):
                 self._stand_down()
                 return
             if self._trader is None or active != self._active:
-                self._active, self._trader = active, self._hand_over(active)
-        agent, back = self._trader.agent, self._trader.lookback + delay
-        prices = buffer.around(back, agent.block)
+                self._active = active
+                self._trader = self._hand_over(active)
+        agent = self._trader.agent
+        stop = min(buffer.row + agent.block, buffer.loaded)
         if active + 1 < len(self._starts):
-            prices = prices[: int(np.searchsorted(prices.times, self._starts[active + 1]))]
+            stop = int(np.searchsorted(buffer.prices.times[:stop], self._starts[active + 1]))
         if "sized" not in self._said:
             self._check_bar_size(agent, buffer.around(SIZE_BARS, SIZE_BARS))
         if agent.ranges:
-            earlier = min(buffer.row, self._watched)
-            agent.check_columns(buffer.around(earlier, len(prices) - back - 1), earlier)
-        self._trader.look(prices)
-        self._block, self._until = buffer.row, buffer.row + len(prices) - back
+            agent.check_columns(buffer.around(self._watched, stop - buffer.row - 1), min(buffer.row, self._watched))
+        self._trader.look(buffer.prices, buffer.row, stop)
+        self._until = buffer.count + stop - buffer.row - 1
 
     def _may_decide(self, active: int, now: int) -> bool:
         if active < 0:
@@ -308,23 +314,32 @@ class DQNStrategy(bt.Strategy):
             return False
         # A real broker must not be sent orders for the history with which a live feed begins.
         behind = any(self._statuses.get(id(feed)) == feed.DELAYED for feed in self.traded_feeds)
-        return not behind and self._buffer.row >= self._lookbacks[active] + self.p.delay
+        return not behind and self._buffer.count >= self._warm_ups[active]
 
     def _stand_down(self) -> None:
         """Close what an earlier agent left, unless the feed has only fallen behind."""
-        trader, manager = self._trader, self._manager
-        if trader and manager.simulated and manager.sync(trader.rules.weights):
+        trader = self._trader
+        if trader and self._manager.simulated and self._manager.sync(trader.agent.rules):
             trader.target[:] = 0
-            manager.send(trader.target, trader.rules.sequence, self._buffer.has_ended)
-        self._trader, self._overlay = None, Overlay(manager)
+            self._send(trader)
+        self._trader = None
+        self._overlay = Overlay(self._manager)
 
     def _hand_over(self, active: int) -> Trader:
-        agent, buffer = self.schedule[active][1], self._buffer
+        agent = self.schedule[active][1]
         if self._others[active]:
-            agent = agent.refitted(buffer.around(agent.settings.refit_bars, 0))
+            agent = agent.refitted(self._buffer.around(agent.settings.refit_bars, 0))
         agent = agent.on(self._names) if self._universe else agent
-        fees, slippage = self._manager.costs(buffer.close, self.broker.getvalue() * self._fraction)
-        fee = fees.min() if self._universe else fees.max()
+        if self.first_decision is None:
+            self.first_decision = self.datetime[0]
+        self._actions = agent.actions
+        self._costs = self._costs_of(agent)
+        return Trader(agent, self._costs, self._manager.account, self.p.delay)
+
+    def _costs_of(self, agent: Agent) -> Costs:
+        """The broker's, with a warning where the agent was made for others."""
+        fees, slippage = self._manager.rates(self._buffer.close, self.broker.getvalue() * self._fraction)
+        fee = float(np.median(fees))
         nearest = max(fee, 0)  # an agent cannot learn with a rebate
         if not np.isclose(nearest, agent.settings.fee, rtol=0.2, atol=1e-6):
             retrain = f", or train it with fee={nearest:.3g}" if nearest <= MOST_FEE else ""
@@ -339,10 +354,7 @@ class DQNStrategy(bt.Strategy):
                 f"The broker's slippage is {slippage:.3%}, but the agent was made for {agent.fit.slippage:.3%}. Call "
                 f"broker.set_slippage_perc({agent.fit.slippage:g}, slip_out=True).",
             )
-        if self.first_decision is None:
-            self.first_decision = self.datetime[0]
-        self._actions, self._price_limit = agent.actions, agent.settings.price_limit or 0.0
-        return Trader(agent, agent.rules(fee, slippage, np.maximum(fees - fee, 0)), self._manager.account)
+        return Costs.fixed(agent.settings, len(fees))._replace(fee=fees, slippage=float(slippage))
 
     def _check_bar_size(self, agent: Agent, prices: Panel) -> None:
         if len(prices) > SIZE_BARS // 2:
@@ -354,14 +366,14 @@ class DQNStrategy(bt.Strategy):
         if self._manager.simulated:
             self._manager.release_fills()
         if self._trader:
-            self._manager.sync(self._trader.rules.weights)
-        if self.first_decision is None and self._buffer.row < self._lookbacks[0] + self.p.delay:
+            self._manager.sync(self._trader.agent.rules)
+        if self.first_decision is None and self._buffer.count < self._warm_ups[0]:
             self.warn(
                 "short",
-                f"The agent never decided: it needs {self._lookbacks[0] + self.p.delay + 1} bars, and the feeds have "
-                f"{self._buffer.row + 1} in common. Start them earlier; it may warm up on bars that it has seen.",
+                f"The agent never decided: it needs {self._warm_ups[0]} bars, and the feeds have "
+                f"{self._buffer.count} in common. Start them earlier; it may warm up on bars that it has seen.",
             )
-        elif self.first_decision is None and self._buffer.now() < self._starts[0]:
+        elif self.first_decision is None and self._buffer.now < self._starts[0]:
             self.warn("late", "The agent never decided: its schedule starts after the feeds end.")
         elif self.first_decision is None and "seen" not in self._said and (columns := self.schedule[0][1].guarded):
             self.warn("empty", f"The agent never decided: it waited for values of {', '.join(columns)}.")

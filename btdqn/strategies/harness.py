@@ -1,4 +1,4 @@
-"""The user's own strategy, made to start on a given bar, to log its orders, and to size those that state no size."""
+"""The user's own strategy under an agent's rules, made to start on a given bar and to log its orders."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,7 +6,12 @@ from typing import Any, NamedTuple
 
 import backtrader as bt
 
+from btdqn.feeds.internals import minimum_periods
+from btdqn.rl_core.market.panel import DELISTED, UNLISTED
+from btdqn.strategies.order_manager import at_last_close
+
 INVESTED = 0.95  # of the equity: the rest pays for the fee and a gap at the open
+MOST_BLANKS = 1000  # bars back that a strategy may read of a feed that has not begun
 
 
 class AllIn(bt.sizers.FixedSize):
@@ -37,59 +42,108 @@ class Placed(NamedTuple):
 @dataclass
 class Log:
     began: int | None = None  # the row of its first `next`
-    ready: int | None = None  # the row on which all its feeds and indicators were warm
+    ready: int | None = None  # the row on which its feeds and indicators were warm, but for those that list later
     orders: list[Placed] = field(default_factory=list)
 
 
-def harnessed(kind: Any, row_of: Callable[[float], int], start: int, log: Log) -> Any:
-    """A subclass whose indicators warm up from the first bar, and which does nothing before the row `start`."""
-    starting = False
-
-    def now(self: Any) -> int:
-        """By the feeds, as the strategy's own clock is a bar behind while timers are called."""
-        return row_of(max(times)) if (times := [feed.datetime[0] for feed in self.datas if len(feed)]) else 0
+def harnessed(kind: Any, start: int, log: Log) -> Any:
+    """A subclass for a `PanelBroker`. Its indicators warm up from the first bar. It acts from the row `start` on."""
+    exits: dict[int, bt.Order] = {}  # by asset
 
     def awake(self: Any) -> bool:
-        return log.began is not None or now(self) >= start
+        return log.began is not None or self.broker.row >= start
 
     def begin(self: Any, *values: Any, **named: Any) -> None:
         self.setsizer(AllIn())
         kind.__init__(self, *values, **named)
 
-    def nextstart(self: Any) -> None:
-        nonlocal starting
-        log.ready, starting = now(self), True
-        self.next()
+    def prenext(self: Any) -> None:
+        if self.broker.row == 0:
+            _blank_unlisted(self)
+        if log.ready is not None or _is_warm(self):
+            self.next()
+        elif awake(self):
+            kind.prenext(self)
 
     def next_(self: Any) -> None:
-        nonlocal starting
-        if awake(self):
-            method, starting = kind.nextstart if starting else kind.next, False
-            log.began = now(self) if log.began is None else log.began
-            method(self)
+        log.ready = self.broker.row if log.ready is None else log.ready
+        if not awake(self):
+            return
+        _close_what_has_left(self, exits)
+        if log.began is None:
+            log.began = self.broker.row
+            kind.nextstart(self)
+        else:
+            kind.next(self)
 
     def waiting(method: Callable[..., Any]) -> Callable[..., Any]:
         return lambda self, *values, **named: method(self, *values, **named) if awake(self) else None
 
+    def if_eligible(method: Callable[..., Any]) -> Callable[..., Any]:
+        def place(self: Any, data: Any = None, *values: Any, **named: Any) -> Any:
+            feed = self.getdatabyname(data) if isinstance(data, str) else self.data if data is None else data
+            prices = self.broker.prices
+            cell = self.broker.row, self.broker.asset_of(feed)
+            allowed = prices.eligible[cell] and prices.listing[cell] not in (UNLISTED, DELISTED)
+            return method(self, feed, *values, **named) if allowed and awake(self) else None
+
+        return place
+
     def logged(method: Callable[..., Any]) -> Callable[..., Any]:
         def place(self: Any, *values: Any, **named: Any) -> Any:
             if order := method(self, *values, **named):
-                feed = next(number for number, feed in enumerate(self.datas) if feed is order.data)
-                log.orders.append(Placed(now(self), feed, order.created.size, order.created.price))
+                asset = self.broker.asset_of(order.data)
+                log.orders.append(Placed(self.broker.row, asset, order.created.size, order.created.price))
             return order
 
-        return waiting(place)
+        return if_eligible(place)
 
-    subclass = type(kind)(kind.__name__, (kind,), {"__module__": __name__})
     methods = {
         "__init__": begin,
-        "nextstart": nextstart,
+        "prenext": prenext,
+        "nextstart": lambda self: self.next(),
         "next": next_,
+        "notify_timer": waiting(kind.notify_timer),
         "buy": logged(kind.buy),
         "sell": logged(kind.sell),
+        "order_target_value": if_eligible(kind.order_target_value),
     }
-    for name, method in (
-        methods | {name: waiting(getattr(kind, name)) for name in ("prenext", "notify_timer")}
-    ).items():
+    subclass = type(kind)(kind.__name__, (kind,), {"__module__": __name__})
+    for name, method in methods.items():
         setattr(subclass, name, method)  # only now, as the metaclass of `SignalStrategy` would rename `next`
     return subclass
+
+
+def _is_warm(strategy: bt.Strategy) -> bool:
+    """Whether the feeds that are there from the start have the bars that their indicators need, or have ended."""
+    broker = strategy.broker
+    listing = broker.prices.listing
+    return all(
+        len(feed) >= period or listing[0, asset] == UNLISTED or listing[broker.row, asset] == DELISTED
+        for feed, period in zip(strategy.datas, minimum_periods(strategy), strict=True)
+        for asset in [broker.asset_of(feed)]
+    )
+
+
+def _blank_unlisted(strategy: bt.Strategy) -> None:
+    """Before a preloaded feed begins, it and its indicators would give their last values. Have them give NaN."""
+    for unlisted in (*strategy.datas, *strategy.getindicators()):
+        for line in unlisted.lines if not len(unlisted) else ():
+            if line is not getattr(unlisted.lines, "datetime", None):
+                line.extend(size=MOST_BLANKS)
+
+
+def _close_what_has_left(strategy: bt.Strategy, exits: dict[int, bt.Order]) -> None:
+    """As for an agent, a delisted asset goes at its last close, and one that is no longer eligible at the next open."""
+    broker = strategy.broker
+    for feed, position in list(broker.positions.items()):
+        asset = broker.asset_of(feed)
+        ended = broker.prices.listing[broker.row, asset] == DELISTED
+        if not position.size or (broker.prices.eligible[broker.row, asset] and not ended):
+            continue
+        if asset in exits and exits[asset].alive() and (exits[asset].exectype == bt.Order.Historical) == ended:
+            continue
+        for order in [order for order in broker.get_orders_open() if order.data is feed]:
+            broker.cancel(order)
+        place = broker.sell if position.size > 0 else broker.buy
+        exits[asset] = place(strategy, feed, abs(position.size), **(at_last_close(feed) if ended else {}))

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from btdqn.rl_core.trading.account import ASSETS, ENTRY, HOLDING, REFUSED, units_of
-from btdqn.rl_core.trading.rules import Rules
-from btdqn.rl_core.trading.tasks.allocation import SMALLEST_TRADE
+from btdqn.rl_core.portfolio.allocation import SMALLEST_TRADE
+from btdqn.rl_core.trader import Trader
 from btdqn.strategies.order_manager import OrderManager
 
 TOP_UP = 1 + SMALLEST_TRADE / 4  # a position that is short of its size by less is left as it is
@@ -14,8 +13,10 @@ class Overlay:
     """Where a rule has resized a position, the agent goes on seeing its *own*, or half would be halved on each bar."""
 
     def __init__(self, manager: OrderManager) -> None:
-        self._manager, self._account = manager, manager.account
-        self._units, self._entries = units_of(self._account), self._account[ASSETS + ENTRY :: 3]
+        self._manager = manager
+        self._state = manager.account.state
+        self._units = manager.account.units
+        self._entries = manager.account.entry
         self._own, self._own_entries = np.full((2, len(self._units)), np.nan)  # NaN where they are the real ones
         self._invested = 0.0  # the share of the equity that its own units were when it last traded
         self.cooling: dict[int, tuple[int, float]] = {}  # by asset: the row from which a side may grow again, and which
@@ -30,12 +31,14 @@ class Overlay:
             if kept < 1:
                 self.cooling[asset] = until, np.sign(before)
             if kept <= 0:  # or a rotation's equal parts would go on without this one
-                self._account[REFUSED] = 1
+                self._state["refused"] = True
 
     def show(self) -> None:
         """Put the agent's own positions into the account, for its decision."""
-        self._real, self._real_entries = self._units.copy(), self._entries.copy()
-        self._holding, resized = self._account[HOLDING], ~np.isnan(self._own)
+        self._real = self._units.copy()
+        self._real_entries = self._entries.copy()
+        self._holding = self._state["holding"]
+        resized = ~np.isnan(self._own)
         self._units[resized] = self._own[resized]
         unheld = resized & (self._own * self._real <= 0)
         self._entries[unheld] = self._own_entries[unheld]
@@ -50,21 +53,24 @@ class Overlay:
         return wanted
 
     def settle(
-        self, own: np.ndarray, wanted: np.ndarray | None, close: np.ndarray, equity: float, rules: Rules
+        self, own: np.ndarray, wanted: np.ndarray | None, close: np.ndarray, equity: float, trader: Trader
     ) -> np.ndarray:
         """The units to order, given the agent's `own` target and what the rules `wanted`; None is a veto."""
         prices = close / equity if equity > 0 else close * 0  # as shares of the equity
-        shown, entries = self._units.copy(), self._entries.copy()
-        self._units[:], self._entries[:] = self._real, self._real_entries
+        shown = self._units.copy()
+        entries = self._entries.copy()
+        self._units[:] = self._real
+        self._entries[:] = self._real_entries
         if wanted is None:
-            self._account[HOLDING] = self._holding
+            self._state["holding"] = self._holding
             return self._real
         wanted = np.where(np.isclose(wanted, self._real, rtol=1e-9, atol=0), self._real, wanted)
         if not self._invested or (own != shown).any():
-            self._invested = min(np.abs(own) @ prices, 1 - rules.headroom)
+            self._invested = min(np.abs(own) @ prices, 1 - trader.agent.rules.headroom)
         elif not np.isnan(self._own).all():
-            own, wanted = self._sized_anew(own.copy(), wanted, prices, rules.lot)
+            own, wanted = self._sized_anew(own.copy(), wanted, prices, trader.costs.lot)
         self._own = np.where(own != wanted, own, np.nan)
+        self._manager.account.pending[own != wanted] = 0.0  # the agent takes them for made
         self.is_active = bool(self.cooling) or not np.isnan(self._own).all()
         self._own_entries = np.where(own * shown > 0, entries, close)
         return wanted
@@ -76,7 +82,8 @@ class Overlay:
 
         Fewer are ordered at once. More are only proposed on the next bar, since the rule has not allowed them.
         """
-        grows, shares = np.abs(wanted) > np.abs(self._real), np.abs(own) * prices
+        grows = np.abs(wanted) > np.abs(self._real)
+        shares = np.abs(own) * prices
         scale = (self._invested - shares[~grows].sum()) / (shares[grows].sum() or np.inf)
         if 0 < scale < 1 or scale > TOP_UP:
             own[grows] = _in_lots(own * scale, lot)[grows]

@@ -6,23 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from btdqn.errors import DataError, SettingsError
+from btdqn.errors import DataError, SettingsError, setting
 from btdqn.feeds.clock import time_name
+from btdqn.feeds.market import Data, Market
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.market.assets import listed
 from btdqn.rl_core.market.landmarks import rows_seen
-from btdqn.rl_core.market.spreads import RECENT_BARS
-from btdqn.settings import Settings
 from btdqn.strategies.schedule import AgentLike, as_schedule, bar_size_complaint
-from btdqn.studies.diagnostics import findings
 from btdqn.studies.diagnostics.judging import judge, judge_strategy
-from btdqn.studies.diagnostics.robustness import fees_around, robustness_checks, under_other_fees
-from btdqn.studies.engines import Record, Schedule, check_columns, through_backtrader, through_simulator
-from btdqn.studies.market import Data, Market, with_own_columns
+from btdqn.studies.diagnostics.robustness import robustness_checks, under_other_fees
+from btdqn.studies.engines import Schedule, check_columns, through_backtrader
 from btdqn.studies.own_strategies import OwnStrategy, StrategyLike, baselines_of, is_strategy
 from btdqn.studies.result import UNSEEN, Result
-from btdqn.studies.terms.backtest import Terms
-from btdqn.studies.terms.costs import Costs
+from btdqn.studies.terms.backtest import BacktestOptions
+from btdqn.studies.terms.trading import Terms, split_costs
+from btdqn.studies.training import with_inputs
 from btdqn.workers import Workers
 
 
@@ -34,89 +32,87 @@ def backtest(
     baselines: Any = (),
     thorough: bool = False,
     workers: Workers | int | None = None,
-    **terms: Any,
+    **options: Any,
 ) -> Result:
     """Run an agent, a `{start: agent}` schedule, or any Backtrader strategy with its `params`, through Backtrader.
 
-    The other keywords are the fields of `Terms`. `baselines` are Backtrader strategies to set beside it. `thorough`
-    adds other fees and, for agents, simple rules and a bar of delay.
+    The other keywords are the cost settings and the fields of `BacktestOptions`. `baselines` are Backtrader strategies
+    to set beside it. `thorough` adds other fees and, for agents, simple rules and a bar of delay.
     """
-    asked, others = Terms.of(terms), baselines_of(baselines)
+    others = baselines_of(baselines)
     if is_strategy(agent):
-        market, record, result = _of_strategy(OwnStrategy.of(agent, params), data, asked, thorough)
+        terms, result = _of_strategy(OwnStrategy.of(agent, params), data, options, thorough)
     else:
         if params:
             raise SettingsError("params are those of a Backtrader strategy. An agent has its settings from training.")
-        market, schedule, costs, facts = prepare(agent, data, asked)  # type: ignore[arg-type]
-        result = judge(market, schedule, record := through_backtrader(market, schedule, costs), facts)
+        terms, schedule, facts = prepare(agent, data, options)  # type: ignore[arg-type]
+        record = through_backtrader(terms, schedule)
+        result = judge(terms, schedule, facts, [record])
         if thorough:
-            result.facts |= robustness_checks(market, schedule, result, costs, Workers.of(workers))
-    add_baselines(result, market, record.costs, others)
+            result.summary |= robustness_checks(terms, schedule, record, result, Workers.of(workers))
+    add_baselines(result, terms, others)
     return result
 
 
-def simulate(agent: AgentLike | Mapping[Any, AgentLike], data: Data, **terms: Any) -> Result:
+def simulate(agent: AgentLike | Mapping[Any, AgentLike], data: Data, **options: Any) -> Result:
     """The numbers of `backtest`, from the simulator."""
-    market, schedule, costs, facts = prepare(agent, data, Terms.of(terms))
-    return judge(market, schedule, through_simulator(market, schedule, costs), facts | {"engine": "simulator"})
+    terms, schedule, facts = prepare(agent, data, options)
+    return judge(terms, schedule, facts | {"engine": "simulator"})
 
 
-def add_baselines(result: Result, market: Market, costs: Costs, strategies: Sequence[OwnStrategy]) -> None:
-    first = len(market) - len(result.equity)
+def add_baselines(result: Result, terms: Terms, strategies: Sequence[OwnStrategy]) -> None:
+    summary = result.summary
     for strategy in reversed(strategies):
-        record, notes = strategy.trade(market, costs, first)
-        result.facts["baselines"] = {strategy.name: record.figures()} | result.facts.get("baselines", {})
-        result.facts["notes"] += notes
+        record, notes = strategy.trade(terms, len(terms.market) - len(result.equity))
+        summary["baselines"] = {strategy.name: record.figures()} | summary.get("baselines", {})
+        summary["notes"] += notes
         if len(record.equity) < len(result.equity):
-            result.facts["notes"].append(f"{strategy.name} begins only on {time_name(record.equity.index[0])}.")
+            summary["notes"].append(f"{strategy.name} begins only on {time_name(record.equity.index[0])}.")
 
 
-def _of_strategy(strategy: OwnStrategy, data: Data, terms: Terms, thorough: bool) -> tuple[Market, Record, Result]:
-    own = {"columns": terms.columns, "watch": terms.watch, "delay": terms.delay}
-    data, settings = with_own_columns(data, own), terms.settings(Settings())
-    settings, terms = (
-        settings.updated(columns=own["columns"] or ()),
-        replace(terms, columns=None, watch=None, delay=None),
-    )
-    market = terms.market(data, settings)
-    start = 0 if terms.start is None else market.row_of(terms.start)
+def _of_strategy(strategy: OwnStrategy, data: Data, given: Mapping[str, Any], thorough: bool) -> tuple[Terms, Result]:
+    costs, rest = split_costs(given)
+    options = BacktestOptions.of(rest)
+    assets, settings = with_inputs(data, None, costs | options.own_columns)
+    market = replace(options, columns=None, watch=None, delay=None).market(assets, settings)
+    start = 0 if options.start is None else market.row_of(options.start)
     if start > len(market) - 2:
         raise DataError(f"Too few bars to test on: fewer than 2 of the {len(market)} lie after the start.")
-    # A rule has no training bars to show the spread, so the first of its own do.
-    record, notes = strategy.trade(market, Costs.of(settings, market.prices, max(start, RECENT_BARS - 1)), start)
-    notes += findings.spread_notes(settings, record.costs)
-    if terms.trials == 1:
+    terms = Terms.of(market, settings, start)
+    record, notes = strategy.trade(terms, start)
+    if options.trials == 1:
         notes.append("The verdict takes this for the only rule that you tried on these bars. If not, give --trials.")
-    result = judge_strategy(market, record, {"strategy": strategy.name, "trials": terms.trials, "notes": notes})
+    result = judge_strategy(terms, record, {"strategy": strategy.name, "trials": options.trials, "notes": notes})
     if thorough:
-        first, costs = len(market) - len(record.equity), record.costs
-        curve = [strategy.figures(market, costs._replace(fee=fee), first) for fee in fees_around(costs)]
-        result.facts |= under_other_fees(market, result, costs, curve)
-    return market, record, result
+        result.summary |= under_other_fees(terms, record, result)
+    return terms, result
 
 
 def prepare(
-    agents: AgentLike | Mapping[Any, AgentLike], data: Data, terms: Terms
-) -> tuple[Market, Schedule, Costs, dict[str, Any]]:
+    agents: AgentLike | Mapping[Any, AgentLike], data: Data, given: Mapping[str, Any]
+) -> tuple[Terms, Schedule, dict[str, Any]]:
+    """From the keywords of `backtest`: the terms, the agents' turns, and facts for the summary."""
+    costs, rest = split_costs(given)
+    options = BacktestOptions.of(rest)
     turns = as_schedule(agents)
-    settings = terms.settings(turns[0][1].settings)
-    market = terms.market(data, settings, turns[0][1].assets)
-    rows = [0] if not isinstance(agents, Mapping) else sorted(map(market.row_of, agents))
-    asked = 0 if terms.start is None else market.row_of(terms.start)
+    settings = turns[0][1].settings.updated(**costs)
+    market = options.market(data, settings, turns[0][1].assets)
+    rows = sorted(map(market.row_of, agents)) if isinstance(agents, Mapping) else [0]
+    asked = 0 if options.start is None else market.row_of(options.start)
     # Of several turns that begin on one bar, the last counts.
     planned = {max(row, asked): agent for row, (_, agent) in zip(rows, turns, strict=True)}
     (begin, agent), *later = planned.items()
 
-    first, sample, notes = _first_decision(agent, market, begin, terms)
+    first, sample, notes = _first_decision(agent, market, begin, options)
     if later and later[0][0] <= first:
-        return prepare({market.index[row]: agent for row, agent in later if row < len(market)}, market, terms)
+        return prepare({market.index[row]: agent for row, agent in later if row < len(market)}, market, given)
     schedule = [(first, agent), *((row, agent) for row, agent in later if row < len(market))]
     for row, next_agent in schedule[1:]:
         unseen, last_seen, _ = _unseen(next_agent, market)
-        if row < unseen and not terms.in_sample:
+        if row < unseen and not options.in_sample:
             raise SettingsError(
                 f"The agent that starts on {time_name(market.index[row])} has seen the bars up to {last_seen}. "
-                "Start it later, or give in_sample=True."
+                f"Start it later, or give {setting('in_sample', True)}."
             )
         sample = "in-sample" if row < unseen else sample
     other = agent.is_other(market.names)
@@ -127,25 +123,25 @@ def prepare(
     if settings.fee != agent.settings.fee:
         notes.append(f"The agent was made for a fee of {agent.settings.fee:.3%}, and pays {settings.fee:.3%} here.")
     notes += filter(None, [bar_size_complaint(agent, market.index[-1000:])])
-    costs = Costs.of(settings, market.prices, first, 0.0 if other else agent.fit.slippage)
+    terms = Terms.of(market, settings, first, agent)
     schedule = [(row, agent.suited_to(market.prices[: row + 1])) for row, agent in schedule]
     check_columns(market, schedule)
-    facts = {"sample": sample, "trials": terms.trials, "notes": notes + findings.spread_notes(settings, costs)}
-    return market, schedule, costs, facts
+    return terms, schedule, {"sample": sample, "trials": options.trials, "notes": notes}
 
 
-def _first_decision(agent: Agent, market: Market, asked: int, terms: Terms) -> tuple[int, str, list[str]]:
+def _first_decision(agent: Agent, market: Market, asked: int, options: BacktestOptions) -> tuple[int, str, list[str]]:
     """Its row, what kind of sample begins there, and notes."""
-    other, notes = agent.is_other(market.names), []
+    other = agent.is_other(market.names)
+    notes = []
     warm = max(agent.lookback(other), *agent.rows_with_columns(market.prices)[:1], 0)
     unseen, last_seen, by_prices = _unseen(agent, market)
     first = int(max(warm, asked))
-    if first < unseen <= len(market) - 2 and not terms.in_sample:
+    if first < unseen <= len(market) - 2 and not options.in_sample:
         first = unseen
         notes.append(f"Results start after {last_seen}, the last bar that the agent has seen.")
     if first > len(market) - 2:
         short = f"the agent needs {warm + 1} for its first decision and one more to trade. It may warm up on seen bars"
-        late = f"fewer than 2 from {terms.start or 'its start'} on"
+        late = f"fewer than 2 from {options.start or 'its start'} on"
         raise DataError(f"Too few bars to test on: there are {len(market)}, and {late if asked > warm else short}.")
     if first >= unseen:
         return first, UNSEEN, notes

@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any, Self
 
 import backtrader as bt
+import numpy as np
 
 from btdqn.errors import DataError, SettingsError
-from btdqn.feeds.clock import time_name
+from btdqn.feeds.clock import time_name, to_nanoseconds
 from btdqn.feeds.internals import parameters_of
-from btdqn.rl_core.market.panel import FIELDS, LISTED, VOLUME
+from btdqn.feeds.market import Market
+from btdqn.rl_core.market.panel import CLOSE, HIGH, LISTED, LOW, OPEN, VOLUME
 from btdqn.settings import suggestion
 from btdqn.strategies.harness import INVESTED, Log, Placed, harnessed
-from btdqn.studies.engines import Record, cerebro_on, record_of
-from btdqn.studies.market import Market
-from btdqn.studies.terms.costs import Costs
+from btdqn.studies.engines import cerebro_on, record_of
+from btdqn.studies.record import Record
+from btdqn.studies.terms.trading import Terms
 
 PROOFS, FIRST_ORDERS = 6, 30  # so many are tried, of the first bars with orders, since a proof runs up to its bar
 BARS_AFTER = 250  # so that a strategy does not take that bar for the last
@@ -43,40 +45,33 @@ class OwnStrategy:
         if not is_strategy(given):
             raise SettingsError(f"A baseline is a subclass of backtrader.Strategy, not {given!r}.")
         kind, own = (given.func, given.keywords) if isinstance(given, partial) else (given, {})
-        own, known = {**own, **(params or {})}, parameters_of(kind)
+        own = {**own, **(params or {})}
+        known = parameters_of(kind)
         for unknown in own.keys() - {*known, *inspect.signature(kind.__init__).parameters}:
             raise SettingsError(f"{kind.__name__} has no parameter {unknown!r}.{suggestion(unknown, known)}")
         shown = ", ".join(f"{key}={value}" for key, value in own.items() if isinstance(value, int | float | str))
-        return cls(name or kind.__name__ + f"({shown})" * bool(shown), kind, own)
+        return cls(name or (f"{kind.__name__}({shown})" if shown else kind.__name__), kind, own)
 
-    def trade(self, market: Market, costs: Costs, start: int) -> tuple[Record, list[str]]:
+    def trade(self, terms: Terms, start: int) -> tuple[Record, list[str]]:
         """Its record and notes. It does nothing before the row `start`."""
-        strategy, log = self._run(market, costs, start)
-        decided = getattr(strategy, "first_decision", None)  # an agent's
-        began = market.row_at(decided) if decided else len(market) if log.began is None else log.began
+        market = terms.market
+        strategy, log = self._run(terms, start)
+        began = len(market) if log.began is None else log.began
+        if decided := getattr(strategy, "first_decision", None):  # an agent's, in Backtrader's rounded time
+            began = int(np.searchsorted(market.times, to_nanoseconds(decided) - 10**6))
         if (first := min([began, *(order.row for order in log.orders)])) > len(market) - 2:
             raise DataError(f"{self.name} never got to trade on these {len(market):,} bars. Give a longer history.")
         if strategy.broker.p.coc:
             raise DataError(f"{self.name} sets cheat-on-close, which fills at a close that it has seen. Take that out.")
-        self._prove(log, market, costs, start)
+        self._prove(log, terms, start)
         sized = f"{self.name}'s orders that state no size were given {INVESTED:.0%} of the equity"
         sized += f", in equal parts for the {len(market.names):,} assets." if len(market.names) > 1 else "."
-        return record_of(strategy, market, first, costs), [sized] * getattr(strategy.getsizer(), "used", False)
+        return record_of(strategy, terms, first), [sized] if getattr(strategy.getsizer(), "used", False) else []
 
-    def figures(self, market: Market, costs: Costs, start: int) -> dict[str, Any]:
-        """From the row `start` on, whenever it begins."""
-        return record_of(self._run(market, costs, start)[0], market, start, costs).figures()
-
-    def _run(self, market: Market, costs: Costs, start: int) -> tuple[bt.Strategy, Log]:
-        cerebro, log = cerebro_on(market, 0, costs), Log()
-        assets = {id(feed): market.names.index(name) for name, feed in cerebro.datasbyname.items()}
-
-        def filler(order: bt.Order, price: float, ago: int) -> float:
-            row, asset = market.row_at(order.data.datetime[ago]), assets[id(order.data)]
-            return abs(order.executed.remsize) * bool(market.prices.tradable[row, asset])
-
-        cerebro.broker.set_filler(filler)
-        cerebro.addstrategy(harnessed(self.kind, market.row_at, start, log), **self.params)
+    def _run(self, terms: Terms, start: int) -> tuple[bt.Strategy, Log]:
+        cerebro = cerebro_on(terms, 0)
+        log = Log()
+        cerebro.addstrategy(harnessed(self.kind, start, log), **self.params)
         try:
             return cerebro.run()[0], log
         except IndexError as error:
@@ -84,21 +79,22 @@ class OwnStrategy:
                 Path(bt.__file__).parent
             ):
                 raise
-            fewest = (market.prices.status == LISTED).sum(axis=0).min()
+            fewest = (terms.market.prices.listing == LISTED).sum(axis=0).min()
             raise DataError(
                 f"{self.name} asked for a bar that is not there. Either it reads a later bar, as close[1] does, or "
                 f"an indicator needs more than the {fewest:,} bars of an asset."
             ) from error
 
-    def _prove(self, log: Log, market: Market, costs: Costs, start: int) -> None:
+    def _prove(self, log: Log, terms: Terms, start: int) -> None:
         """Its orders up to a bar must be the same whatever comes after it."""
+        market = terms.market
         ready = len(market) if log.ready is None else log.ready
         rows = sorted({order.row for order in log.orders if ready <= order.row < len(market) - 1})[:FIRST_ORDERS]
         for row in rows[:: -(-len(rows) // PROOFS) or 1]:
-            other = _mirrored(market[: row + 1 + BARS_AFTER], row)
+            other = replace(terms, market=_mirrored(market[: row + 1 + BARS_AFTER], row))
 
-            def again(other: Market = other, row: int = row) -> list[Placed]:
-                return [order for order in self._run(other, costs, start)[1].orders if order.row <= row]
+            def again(other: Terms = other, row: int = row) -> list[Placed]:
+                return [order for order in self._run(other, start)[1].orders if order.row <= row]
 
             if (changed := again()) != [order for order in log.orders if order.row <= row]:
                 if changed != again():  # it is random
@@ -119,9 +115,6 @@ def baselines_of(given: Any) -> list[OwnStrategy]:
 
 def _mirrored(market: Market, row: int) -> Market:
     """The same market up to a row, after which every price goes the other way."""
-    frames = {}
-    for name, bars in market.frames.items():
-        later = bars["close"].iloc[row] ** 2 / bars[["open", "low", "high", "close"]].iloc[row + 1 :]
-        frames[name] = bars.copy()
-        frames[name].iloc[row + 1 :, [bars.columns.get_loc(field) for field in FIELDS[:VOLUME]]] = later.to_numpy()
-    return replace(market, frames=frames)
+    bars = market.prices.bars.copy()
+    bars[row + 1 :, :VOLUME] = bars[row, CLOSE] ** 2 / bars[row + 1 :, [OPEN, LOW, HIGH, CLOSE]]
+    return replace(market, prices=replace(market.prices, bars=bars))

@@ -5,15 +5,17 @@ import os
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from btdqn.analyzers.significance.verdict import Verdict
+from btdqn import analyzers
 from btdqn.errors import StorageError
 from btdqn.escapes import as_csv
 from btdqn.outputs import AGENT, REASONS, RUN_FORMAT, SUMMARY, TABLES, check_saving, checksum
 from btdqn.storage import check_format, expanded, reading_together, replacing_together
+from btdqn.studies.record import Record
 from btdqn.studies.result import Result
 
 
@@ -36,7 +38,7 @@ def store_run(
         with replacing_together(folder, last=SUMMARY) as stage:
             for name, table in tables.items():
                 table.to_parquet(stage / f"{name}.parquet")
-            result.why().to_parquet(stage / REASONS)
+            result.trades.filter(["entry_time", "asset", "q_values", "reasons"]).to_parquet(stage / REASONS)
             as_csv(curves.reset_index(), stage / "equity.csv")
             as_csv(result.trades, stage / "trades.csv")
             kept = _stage_agent(result, folder, stage)
@@ -83,11 +85,13 @@ def _read(folder: Path, place: Callable[[str], Path]) -> tuple[Result, bool]:
         why = pd.read_parquet(place(REASONS)) if REASONS in summary.pop("checksums", ()) else pd.DataFrame()
         curves, positions, fills, bars, episodes, epochs = (pd.read_parquet(place(f"{n}.parquet")) for n in TABLES)
         frames = {name: bars[name].set_axis(curves.index) for name in summary["assets"]}
-        result = Result(curves["equity"], curves["benchmark"], positions, fills, frames, summary)
-        has_agent, said = summary.pop("has_agent"), summary["verdict"]
-        result.verdict = said and Verdict(**said | {"interval": said["interval"] and tuple(said["interval"])})
+        closes = pd.DataFrame({name: own["close"] for name, own in frames.items()})
+        has_agent = summary.pop("has_agent")
+        record = Record(curves["equity"], positions, fills, closes, summary["costs"]["interest"])
+        result = Result.of(record, curves["benchmark"], frames, summary, reasons=why if "reasons" in why else None)
+        if "interest" not in summary["agent"]:  # format 1, whose statistics count each leg, before interest
+            result.trades = analyzers.round_trips(fills, closes)
+        result.verdict  # noqa: B018 (a damaged one must be refused here)
     except (OSError, ValueError, KeyError, AttributeError, TypeError, RecursionError) as error:
         raise StorageError(f"The run in {folder} is damaged or incomplete: {error}") from error
-    result.summary, result.episodes, result.epochs = summary, episodes, epochs
-    result.why, result.ranked = why.copy, summary.get("inputs", []).copy
-    return result, has_agent
+    return replace(result, episodes=episodes, epochs=epochs), has_agent

@@ -6,7 +6,8 @@ from typing import Any
 
 from btdqn import settings
 from btdqn.feeds.options import READING, WATCHING, Option
-from btdqn.studies.terms.options import COSTS, ORDER_COSTS, STUDY_OPTIONS
+from btdqn.settings import COSTS
+from btdqn.studies.terms.options import ORDER_COSTS, STUDY_OPTIONS
 
 # The settings that reports give in percent. Their own meanings speak of fractions.
 IN_PERCENT = {

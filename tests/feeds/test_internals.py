@@ -22,14 +22,16 @@ def run(strategy, *names, cerebro=None):
 
 
 def test_an_order_that_only_the_open_allows_skips_the_check_on_submission():
-    def bought(**options):
+    def bought(unchecked):
         class Buyer(bt.Strategy):
             def nextstart(self):
-                self.buy(size=105, **options)
+                self.buy(size=105)
+                if unchecked:
+                    internals.accept_unchecked(self.broker)
 
         return run(Buyer, "A").position.size
 
-    assert (bought(), bought(**internals.SKIP_SUBMIT_CHECK)) == (0, 105)
+    assert (bought(unchecked=False), bought(unchecked=True)) == (0, 105)
 
 
 def test_feed_names():

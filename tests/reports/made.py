@@ -4,17 +4,28 @@ import base64
 import json
 import re
 import zlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
 
 import btdqn
+from btdqn.analyzers import bar_returns
+from btdqn.studies.record import Record
 
 FAST = {"min_evidence": None, "episodes": 4, "updates": 5, "members": 2}
 
 
-def scripted(bars=600, names=("X",), task="single", every=20, freq="h", zone="Europe/Berlin", **facts):
+def scripted(
+    bars=600,
+    names=("X",),
+    task="single",
+    every=20,
+    freq="h",
+    zone="Europe/Berlin",
+    changed=None,
+    **facts,
+):
     """Long, short and flat in turns of `every` bars, with no fee. Several assets are only bought, unless a pair."""
     index, rng = pd.date_range("2020-01-01", periods=bars, freq=freq, tz=zone), np.random.default_rng(0)
     frames, held, fills = {}, {}, []
@@ -36,7 +47,13 @@ def scripted(bars=600, names=("X",), task="single", every=20, freq="h", zone="Eu
     known |= {"settings": asdict(btdqn.Settings(task=task, fee=0))}
     fills = pd.concat(fills).sort_values("time", kind="stable", ignore_index=True)
     benchmark = 10_000 * frames[names[0]]["close"] / frames[names[0]]["close"].iloc[0]
-    return btdqn.Result(10_000 + gains.cumsum(), benchmark, pd.DataFrame(held, index), fills, frames, known | facts)
+    closes = pd.DataFrame({name: own["close"] for name, own in frames.items()})
+    record = Record(10_000 + gains.cumsum(), pd.DataFrame(held, index), fills, closes, interest_rate=0.0)
+    record = replace(record, **changed(record, benchmark)) if changed else record
+    returns = bar_returns(record.equity)
+    rivals = [bar_returns(benchmark), *([returns * 0] if task == "pairs" else [])]
+    verdicts = [btdqn.compare(returns, rival, positions=record.positions) for rival in rivals]
+    return btdqn.Result.of(record, benchmark, frames, known | facts, verdicts if "sample" not in facts else ())
 
 
 def body(path):

@@ -179,8 +179,7 @@ def test_runs_do_not_differ_in_what_one_of_them_does_not_have(tmp_path):
 
 @pytest.mark.parametrize("bars", [2, 30])
 def test_the_verdict_gives_the_volatility_of_the_table(bars):
-    result = scripted(bars)
-    result.equity, result.positions = result.benchmark, result.positions * 0 + 1
+    result = scripted(bars, changed=lambda own, benchmark: {"equity": benchmark, "positions": own.positions * 0 + 1})
     volatility, said = result.summary["benchmark"]["volatility"], result.verdict.sentence
     assert said.endswith(f"against {volatility:,.1%}.") if volatility else "volatility" not in said
 

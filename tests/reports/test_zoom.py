@@ -113,9 +113,12 @@ def test_a_ring_has_only_its_own_trades_part_of_a_reversal(show, task, names, in
 
 
 def test_a_trade_of_several_fills_is_marked_at_its_first_and_listed_by_its_means(show):
-    result = scripted(50)
-    added = result.fills[:1].assign(time=result.equity.index[25], price=500.0)
-    result.fills = pd.concat([result.fills[:1], added, result.fills[1:].assign(size=-120.0)], ignore_index=True)
+    def with_a_second_purchase(record, _):
+        fills = record.fills
+        added = fills[:1].assign(time=record.equity.index[25], price=500.0)
+        return {"fills": pd.concat([fills[:1], added, fills[1:].assign(size=-120.0)], ignore_index=True)}
+
+    result = scripted(50, changed=with_a_second_purchase)
     tab = show(result)
     marks = {trace["name"]: trace["y"] for trace in traces(tab.locator("#trades .chart"), "marks")}
     assert marks["Long"] == pytest.approx([result.fills["price"][0]])

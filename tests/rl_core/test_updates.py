@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import torch
 
+from btdqn.feeds.market import Market
 from btdqn.rl_core.defaults import with_network
 from btdqn.rl_core.dqn.network import duel
 from btdqn.rl_core.dqn.replay import PrioritizedReplay, Replay
-from btdqn.rl_core.trading.account import new_accounts
-from btdqn.rl_core.trading.rules import NO_ACTION
-from btdqn.rl_core.trading.simulator import Rollout
+from btdqn.rl_core.execution.simulator import Rollout
+from btdqn.rl_core.portfolio.account import Account
+from btdqn.rl_core.portfolio.rules import NO_ACTION
 from btdqn.rl_core.training import Training
 from btdqn.settings import Settings
-from btdqn.studies.market import Market
 from tests.markets import gappy
 
 PLAIN = {"head": "joint", "members": 1, "min_evidence": None, "fee": 0, "headroom": 0, "interest": 0, "window": 10}
@@ -33,14 +33,20 @@ def fix_q(network, values):
 
 
 def errors(run, actions, row=50):
-    batch = run.loop.transitions.batch(np.array([row]), new_accounts(1, 1, 10_000), np.array([actions]))
+    batch = run.loop.transitions.batch(np.array([row]), Account.batch(1, 1, 10_000), np.array([actions]))
     q, target = run.loop.learner.q_and_target(batch)
     return (q - target).numpy(force=True).ravel()
 
 
+def remember_nine_bars_long(run):
+    rows = np.array([50])
+    run.loop.replay.add(rows, run.data.simulator.rollout(rows, Account.batch(1, 1, 1e4), np.full((1, 9), LONG)), True)
+
+
 def rollout_of(actions):
     actions = np.array(actions)
-    return Rollout(np.zeros((*actions.shape, 8)), actions, np.zeros(actions.shape), np.empty((0, 4)))
+    trail = Account.batch(actions.shape[1] + 1, 1).repeated(len(actions))
+    return Rollout(trail, actions, np.zeros(actions.shape), np.empty(0))
 
 
 @pytest.mark.parametrize(("double", "ahead"), [(True, 20), (False, 30)])
@@ -62,7 +68,9 @@ def test_every_action_gets_its_own_reward_from_one_bar():
 def test_only_the_taken_action_is_learned_unless_every_one_is(targets):
     run = training(targets=targets, dueling=False, weight_decay=0, batch=8, optimizer="sgd")
     run.loop.replay.add(
-        np.array([50]), run.data.simulator.rollout(np.array([50]), new_accounts(1, 1, 1e4), np.full((1, 9), LONG)), True
+        np.array([50]),
+        run.data.simulator.rollout(np.array([50]), Account.batch(1, 1, 1e4), np.full((1, 9), LONG)),
+        True,
     )
     before = run.loop.learner.network.head.out.bias.clone()
     run.loop.learn(0.0)
@@ -80,7 +88,7 @@ def test_the_n_step_return_sums_discounted_rewards_and_stops_at_the_end_of_an_ep
 
 
 def test_replay_follows_each_episode_across_rollouts_and_forgets_the_oldest():
-    replay = Replay(8, 8)
+    replay = Replay(8, 1)
     replay.add(np.array([10, 20]), rollout_of([[0, 1], [2, NO_ACTION]]), fresh=True)
     replay.add(np.array([12, 22]), rollout_of([[2, 0], [NO_ACTION, NO_ACTION]]), fresh=False)
     replay.add(np.array([30, 40]), rollout_of([[1], [1]]), fresh=True)
@@ -99,7 +107,7 @@ def test_replay_follows_each_episode_across_rollouts_and_forgets_the_oldest():
 
 
 def test_prioritized_replay_draws_by_priority_and_weights_against_it():
-    replay = PrioritizedReplay(5, 8, alpha=0.5)
+    replay = PrioritizedReplay(5, 1, alpha=0.5)
     replay.add(np.array([0]), rollout_of([[0, 0, 0, 0]]), fresh=True)
     replay.prioritize(np.arange(4), np.array([1.0, 4.0, 9.0, 16.0]))
     places, weights = replay.draw(np.random.default_rng(0), 1000, beta=1.0)
@@ -119,7 +127,7 @@ def test_the_loss_carries_the_importance_weights_and_sets_new_priorities(loss, e
         loss=loss, prioritized=True, priority_alpha=1, priority_beta=1, targets="taken", dueling=False, gamma=0, batch=4
     )
     fix_q(run.loop.learner.network, [0.5, 3.0, 0.0])
-    account, rows = new_accounts(2, 1, 1e4), np.array([50, 60])
+    account, rows = Account.batch(2, 1, 1e4), np.array([50, 60])
     run.loop.replay.add(rows, run.data.simulator.rollout(rows, account, np.array([[FLAT], [LONG]])), True)
     run.loop.replay.prioritize(np.arange(2), np.array([1.0, 3.0]))
     sizes = np.abs([errors(run, [[FLAT]], 50)[0], errors(run, [[LONG]], 60)[0]])
@@ -135,7 +143,9 @@ def test_dueling_adds_the_value_to_advantages_less_their_mean():
 def test_the_target_network_is_copied_on_schedule_and_the_rate_falls():
     run = training(target_sync=3, batch=8)
     run.loop.replay.add(
-        np.array([50]), run.data.simulator.rollout(np.array([50]), new_accounts(1, 1, 1e4), np.full((1, 9), LONG)), True
+        np.array([50]),
+        run.data.simulator.rollout(np.array([50]), Account.batch(1, 1, 1e4), np.full((1, 9), LONG)),
+        True,
     )
     online, target, same = run.loop.learner.network.head.out.bias, run.loop.learner.target.head.out.bias, []
     for _ in range(6):
@@ -174,6 +184,17 @@ def test_dropout_acts_in_updates_alone():
         assert (errors(run, [[FLAT]]) != errors(run, [[FLAT]])).all() == bool(dropout)
         q = [run.policy.values(run.data.inputs, np.arange(5)) for _ in range(2)]
         assert np.array_equal(*q)
+
+
+@pytest.mark.parametrize("encoder", ["rnn", "gru", "lstm"])
+def test_a_recurrent_encoder_learns_in_training_mode_which_cudnn_needs(encoder):
+    run = training(encoder=encoder, episodes=1, updates=2, epochs=1)
+    modes = set()
+    for layer in run.network.modules():
+        if isinstance(layer, torch.nn.RNNBase):
+            layer.register_forward_pre_hook(lambda own, _: modes.add((torch.is_grad_enabled(), own.training)))
+    run.run()
+    assert modes == {(True, True), (False, False)}
 
 
 def test_epsilon_decays_by_episode_and_sets_the_share_of_random_actions():

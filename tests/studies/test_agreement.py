@@ -28,7 +28,7 @@ def assert_agree(agent, data, **options):
     np.testing.assert_allclose(simulated.positions, real.positions, rtol=1e-9, atol=1e-12)
     np.testing.assert_allclose(simulated.fills[["size", "price", "fee"]], real.fills[["size", "price", "fee"]], 1e-6)
     assert simulated.fills["time"].tolist() == real.fills["time"].tolist()
-    assert simulated.facts["refused_orders"] == real.facts["refused_orders"]
+    assert simulated.summary["refused_orders"] == real.summary["refused_orders"]
     return real
 
 
@@ -51,7 +51,7 @@ def test_engines_agree_under_random_costs_lots_and_refusals(task):
             cash=rng.choice([3000, 1e7]),
         )
         result = assert_agree(agent, data)
-        refused, fills = refused + result.facts["refused_orders"], fills + len(result.fills)
+        refused, fills = refused + result.summary["refused_orders"], fills + len(result.fills)
     assert refused > 0 or task == "pairs"  # whose short leg pays for the long one
     assert fills > 200
 

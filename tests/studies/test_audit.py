@@ -8,13 +8,12 @@ import pandas as pd
 import pytest
 
 import btdqn
+from btdqn.feeds.market import Market
 from btdqn.reports.pages import save_run, write_report
 from btdqn.reports.terminal import print_summary
-from btdqn.rl_core.trading.tasks.catalogue import choosing_among
 from btdqn.studies.diagnostics.judging import judge_strategy
 from btdqn.studies.engines import follow
-from btdqn.studies.market import Market
-from btdqn.studies.terms.costs import Costs
+from btdqn.studies.terms.trading import Terms
 from tests.markets import BUSY, busy_agent, gappy, market, run_cerebro, signalled
 
 PRICES = ["open", "high", "low", "close"]
@@ -63,10 +62,10 @@ def judged(agent, data, signals, slippage=0.0):
     sides = np.sign(np.nan_to_num(pd.DataFrame(signals).reindex(known.index).to_numpy(float)))
     weights, actions = np.unique(np.vstack([0 * sides[:1], sides]), axis=0, return_inverse=True)
     order = np.argsort(weights.any(axis=1), kind="stable")  # flat comes first
-    costs = Costs(10_000.0, 0.0, slippage, 0.0, 0.0)
-    rules = choosing_among(weights[order] / len(frames), agent.rules(0.0, slippage)._replace(legs=len(frames)))
-    record = follow(known, rules, order.argsort()[actions[1:-1]], costs)
-    return judge_strategy(known, record, {"engine": "simulator", "strategy": "Signals"})
+    terms = Terms.of(known, btdqn.Settings(fee=0, slippage=slippage, interest=0, risk_free=0), 0)
+    rules = agent.rules._replace(legs=len(frames), sequence=np.arange(len(frames)))
+    record = follow(terms, rules.choosing_among(weights[order] / len(frames)), order.argsort()[actions[1:-1]])
+    return judge_strategy(terms, record, {"engine": "simulator", "strategy": "Signals"})
 
 
 def bad_ticks(rng, size=0.9):
@@ -359,7 +358,7 @@ def test_seen_bars_stay_seen_under_other_dates(tmp_path):
 @pytest.mark.parametrize("rows", [slice(-1), slice(1, None), slice(200, 300)])
 def test_a_part_of_a_synthetic_path_that_was_trained_on_is_in_sample(rows):
     bars = btdqn.read_bars("synthetic:noise,bars=600")
-    assert btdqn.simulate(busy_agent(bars, 600), bars[rows]).facts["sample"] == "in-sample"
+    assert btdqn.simulate(busy_agent(bars, 600), bars[rows]).summary["sample"] == "in-sample"
 
 
 @pytest.mark.filterwarnings("ignore::btdqn.BtdqnWarning")

@@ -140,7 +140,7 @@ def test_a_made_up_path_that_was_trained_on_is_in_sample_and_gets_no_test_of_any
     assert (summary["sample"], summary["verdict"]) == ("in-sample", None)
     assert not summary.keys() & {"episodes", "break_even_fee"}
     assert btdqn.simulate(agent, "synthetic:noise,bars=3000").equity.index[0] == bars.index[-1] + np.timedelta64(1, "h")
-    assert btdqn.simulate(agent, "synthetic:noise,bars=2400,seed=1").facts["sample"] == "out-of-sample"
+    assert btdqn.simulate(agent, "synthetic:noise,bars=2400,seed=1").summary["sample"] == "out-of-sample"
 
 
 def test_the_hours_of_a_seen_day_are_seen():

@@ -191,7 +191,7 @@ def test_a_folder_takes_one_process_and_the_terms_that_it_began_with(agent, serv
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 3', '"format": 99', "Upgrade btdqn"),
+        ('"format": 4', '"format": 99', "Upgrade btdqn"),
         ('"equity": 10000.0', '"equity": 10001.0', "The last line of"),
         ('"bars": {', '"bars": {{', "Line 2 of"),
     ],

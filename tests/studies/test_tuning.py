@@ -24,7 +24,7 @@ SMALL = QUICK | {"folds": 1, "min_evidence": None, "space": {"learning_rate": {"
 
 
 def table(result):
-    return result.facts["tuning"]["table"]
+    return result.summary["tuning"]["table"]
 
 
 def run_until_killed(folder, after):
@@ -64,7 +64,7 @@ def test_on_noise_the_winner_of_50_trials_is_not_called_better(study):
 
 
 def test_the_defaults_go_first_poor_trials_are_pruned_and_the_best_complete_one_wins(study):
-    found = study[1].facts["tuning"]
+    found = study[1].summary["tuning"]
     first, *rest = rows = found["table"]
     assert first["settings"]["learning_rate"] == btdqn.Settings().learning_rate
     assert len({json.dumps(row["settings"]) for row in rest}) == 49
@@ -76,7 +76,7 @@ def test_the_defaults_go_first_poor_trials_are_pruned_and_the_best_complete_one_
 def test_a_finished_study_gives_the_same_figures_from_its_storage_alone(study):
     folder, result, _ = study
     again = tune(BARS, folder, trials=5, **QUICK)
-    assert again.facts["tuning"] == result.facts["tuning"]
+    assert again.summary["tuning"] == result.summary["tuning"]
     assert again.verdict == result.verdict
     assert len(optuna.load_study(study_name="btdqn", storage=f"sqlite:///{folder}/study.db").trials) == 50
 
@@ -95,7 +95,7 @@ def test_the_held_out_bars_reach_neither_a_trial_nor_the_winner(tmp_path):
     assert one.agent.to_bytes() == other.agent.to_bytes()
     assert one.agent.seen == ((BARS.index[0].value, BARS.index[CUT - 1].value),)  # the gap too
     assert one.equity.index[0] == BARS.index[CUT]
-    assert one.facts["sample"] == "out-of-sample"
+    assert one.summary["sample"] == "out-of-sample"
 
 
 def test_the_verdict_counts_every_winner_that_has_met_the_held_out_bars(tmp_path):

@@ -1,8 +1,9 @@
 """Several assets on one calendar: the times that they all have, or for a universe the times that any has."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from btdqn.errors import DataError, flag
 from btdqn.feeds.calendars.sessions import Stamps, trading_days
 from btdqn.feeds.clock import DAY, bar_size, size_name, time_name
 from btdqn.rl_core.market.assets import MOST_LISTED, listed
-from btdqn.rl_core.market.panel import on_calendar
+from btdqn.rl_core.market.panel import FIELDS, Panel, on_calendar
 
 FEWEST_FOR_SIZE = 20  # bars; in a universe, fewer may be a listing's first or a thin asset's only ones
 
@@ -75,6 +76,23 @@ def unite(market: Mapping[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], 
 
 def _all_equal(indexes: list[pd.DatetimeIndex]) -> bool:
     return all(index.dtype == indexes[0].dtype and index.equals(indexes[0]) for index in indexes[1:])
+
+
+def panel_of(
+    market: Mapping[str, pd.DataFrame], columns: Sequence[str] = (), eligible: str | None = None, **listing: Any
+) -> Panel:
+    """Of frames on one index. `eligible` names a column, and the other keywords are those of `Panel.of`."""
+    index = next(iter(market.values())).index
+    bars = np.empty((len(index), len(FIELDS) + len(columns), len(market)))
+    flags = np.ones((len(index), len(market)), bool)
+    for asset, frame in enumerate(market.values()):
+        values = dict(zip(frame, frame.to_numpy(float).T, strict=True))  # picking columns takes longer than copying
+        for field, name in enumerate((*FIELDS, *columns)):
+            bars[:, field, asset] = values[name]
+        if eligible:
+            flags[:, asset] = values[eligible] > 0
+    times = index.asi8 * (np.timedelta64(1, index.unit) // np.timedelta64(1, "ns"))
+    return Panel.of(list(market), times, bars, columns, eligible=flags, **listing)
 
 
 def _is_other_size(index: pd.DatetimeIndex, size: pd.Timedelta) -> bool:

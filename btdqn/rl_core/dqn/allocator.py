@@ -56,7 +56,7 @@ class Allocator:
         unit = inputs.unit[bars]
         values = np.zeros(scored.shape)
         values[scored] = self.shrinkage * advantages
-        # A window measures an asset's variance roughly, so half the weight goes to the usual one. That is a floor as well.
+        # A window measures an asset's variance roughly, so half the weight goes to the usual one, which is a floor too.
         variance = (np.where(scored, inputs.variance[bars], unit**2) + unit**2) / 2
         return Forecast(
             LASTING * unit * centred_among(values, scored), RISK_AVERSION * variance / (1 - self.settings.discount)

@@ -32,7 +32,7 @@ class FoldedEnsemble:
     @torch.inference_mode()
     @one_thread()
     def of(cls, network: Network, settings: Settings, blend: np.ndarray) -> Self | None:
-        """Of a trained network, if it is a small MLP. The matrices are measured, by giving the head one term at a time."""
+        """Of a trained network, if it is a small MLP. The matrices are measured on the head, a term at a time."""
         groups, history, channels = network.shape
         encoder = network.encoder
         codes = network.members * encoder.width * groups

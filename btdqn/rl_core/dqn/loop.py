@@ -117,7 +117,8 @@ def evaluate(policy: Any, simulator: Simulator, inputs: Any, first: int) -> dict
 def check_losses(losses: list[float]) -> None:
     if not np.isfinite(losses).all():
         raise SettingsError(
-            f"Training diverged. Lower {setting('learning_rate')}, or scale the inputs with {setting('scaler', 'standard')}."
+            f"Training diverged. Lower {setting('learning_rate')}, "
+            f"or scale the inputs with {setting('scaler', 'standard')}."
         )
 
 

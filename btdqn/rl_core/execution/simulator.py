@@ -92,7 +92,9 @@ class Simulator:
         from the action that finds it to the one that was exposed to it.
         """
         shape = actions.shape[:2]
-        branches = Branches(Account.batch(np.prod(shape), len(self.prices.names)), np.empty(shape), np.empty(shape))
+        branches = Branches(
+            Account.batch(shape[0] * shape[1], len(self.prices.names)), np.empty(shape), np.empty(shape)
+        )
         nothing = Forecast.of(np.empty((1, 0)))
         fills = np.empty(2 * len(self.prices.names), FILL)
         _branch(*self._market, rows, accounts, actions, nothing, gamma, from_open, self._scratch, fills, branches)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 OPEN, HIGH, LOW, CLOSE, VOLUME = range(5)
 FIELDS = ("open", "high", "low", "close", "volume")
@@ -61,7 +62,7 @@ class Panel:
     def __len__(self) -> int:
         return len(self.times)
 
-    def __getitem__(self, rows: slice) -> Self:
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
         flags = self.listing[rows], self.eligible[rows], self.tradable[rows]
         return type(self)(self.names, self.times[rows], self.bars[rows], self.columns, *flags, self.universe)
 
@@ -83,19 +84,27 @@ class Panel:
     def close(self) -> np.ndarray:
         return self.bars[:, CLOSE]
 
+    @property
+    def candidates(self) -> np.ndarray:
+        """(bars, assets): the eligible assets, halted or not."""
+        return self.eligible & ((self.listing == LISTED) | (self.listing == HALTED))
+
     @cached_property
     def members(self) -> np.ndarray:
         """(bars, assets): the eligible assets that traded on that bar."""
         return self.eligible & self.tradable
 
-    @property
+    @cached_property
     def tape(self) -> Tape:
-        months = self.times.view("M8[ns]").astype("M8[M]").view(np.int64)
-        return Tape(self.bars, self.times, months, self.listing, self.eligible, self.tradable)
+        return Tape(self.bars, self.times, months_of(self.times), self.listing, self.eligible, self.tradable)
 
     @property
     def bars_a_year(self) -> float:
         return float(365.25 * DAY * (len(self) - 1) / (self.times[-1] - self.times[0]))
+
+
+def months_of(times: ArrayLike) -> np.ndarray:
+    return np.asarray(times).view("M8[ns]").astype("M8[M]").view(np.int64)
 
 
 def listing_of(present: np.ndarray, open_ended: bool = False) -> np.ndarray:

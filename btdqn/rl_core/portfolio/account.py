@@ -41,7 +41,7 @@ class Account(NamedTuple):
         return cls.batch(1, assets, cash).at(0)
 
     def map(self, function: Callable[[Any], Any]) -> Self:
-        return self._make(map(function, self))
+        return type(self)(*map(function, self))
 
     def at(self, index: Any) -> Self:
         """Some accounts of a batch, indexed as an array is."""
@@ -63,7 +63,7 @@ class Account(NamedTuple):
         table = np.column_stack(self[1:]).tolist()
         positions = {
             names[asset]: dict(zip(self._fields[1:], table[asset], strict=True))
-            for asset in np.flatnonzero((self.units != 0) | (self.pending != 0))
+            for asset in np.flatnonzero((self.units != 0) | (self.pending != 0)).tolist()
         }
         return dict(zip(STATE.names or (), self.state.item(), strict=True)) | {"positions": positions}
 

@@ -87,7 +87,8 @@ def _best_within_limits(rules: Rules, costs: Costs, tape: Tape, row: int, foreca
         _best(rules, costs, row, forecast, 1.0, np.inf, scratch)
         keep_largest(limits, rules.sequence, held, scratch.status, wanted)
     _best(rules, costs, row, forecast, 1.0, limits.max_weight, scratch)
-    if limits.target_volatility and (exposure := volatility_scale(limits, tape, row, wanted)) < 1:
+    exposure = volatility_scale(limits, tape, row, wanted)
+    if limits.target_volatility and exposure < 1:
         _best(rules, costs, row, forecast, exposure, exposure * limits.max_weight, scratch)
 
 
@@ -139,15 +140,16 @@ def _equal_weights(rules: Rules, tape: Tape, row: int, close: np.ndarray, accoun
     _set_buyable(status, part, wanted)
     scale = min(1.0, volatility_scale(limits, tape, row, wanted))
     planned = scale * gross_of(wanted)
-    off_target = limits.target_volatility and abs(gross_of(held) - planned) > SMALLEST_TRADE / 2 * planned
+    off_target = limits.target_volatility > 0 and abs(gross_of(held) - planned) > SMALLEST_TRADE / 2 * planned
     if off_target or account.state.holding == FLAT:
         account.state.rebalance = equal_weights.NOW
-    if due := equal_weights.is_due(tape, row, account, status):
+    due = equal_weights.is_due(tape, row, account, status)
+    if due:
         equal_weights.restore(account, close, status, scale * part * equity)
     trading = due or is_open(tape, row)  # else the sales that pay for a pending purchase could not be made
     for asset, own in enumerate(status):
         if own == BUYABLE:
-            wanted[asset] = max(held[asset] + account.pending[asset] / equity, 0.0) if trading else held[asset]
+            wanted[asset] = scale * part if trading and account.pending[asset] else held[asset]
 
 
 @compiled

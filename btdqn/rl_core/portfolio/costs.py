@@ -25,16 +25,16 @@ class Costs(NamedTuple):
     price_limit: float
 
     @classmethod
+    def flat(cls, fee: np.ndarray, slippage: float, price_limit: float | None = None) -> Self:
+        """As a broker states them."""
+        return cls(fee, float(slippage), np.zeros((1, len(fee))), interest=0.0, lot=0.0, price_limit=price_limit or 0.0)
+
+    @classmethod
     def fixed(cls, settings: Settings, assets: int, slippage: float = 0.0) -> Self:
         """As the settings have them, with no spread. `slippage` stands in where they leave it open."""
-        return cls(
-            fee=np.full(assets, settings.fee),
-            slippage=float(slippage if settings.slippage is None else settings.slippage),
-            spread=np.zeros((1, assets)),
-            interest=settings.interest,
-            lot=settings.lot,
-            price_limit=settings.price_limit or 0.0,
-        )
+        slippage = slippage if settings.slippage is None else settings.slippage
+        costs = cls.flat(np.full(assets, settings.fee), slippage, settings.price_limit)
+        return costs._replace(interest=settings.interest, lot=settings.lot)
 
     @classmethod
     def measured(cls, settings: Settings, prices: Panel, first: int, slippage: float = 0.0) -> Self:

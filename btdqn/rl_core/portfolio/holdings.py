@@ -9,6 +9,12 @@ from btdqn.rl_core.portfolio.rules import FALLBACK, Rules, spendable
 from btdqn.rl_core.portfolio.tasks import FLAT, KEEP
 
 
+def recognise(rules: Rules, account: Account, units: np.ndarray) -> None:
+    """Set the holding that some units amount to, where they are not the agent's own doing."""
+    for holding in np.flatnonzero((np.sign(rules.weights) == np.sign(units)).all(axis=1)):
+        account.state["holding"] = holding
+
+
 @compiled
 def next_holding(rules: Rules, account: Account, action: int, forced: int) -> int:
     if forced:

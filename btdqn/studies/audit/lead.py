@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from btdqn.rl_core.market.panel import OPEN, Panel
+from btdqn.rl_core.market.panel import OPEN
 from btdqn.studies.audit.correlations import coming_returns, cyclic, shifted
-from btdqn.studies.engines import Record
+from btdqn.studies.record import Record
+from btdqn.studies.terms.trading import Terms
 
 EXAMINED = 16  # assets that the slower checks read; the others are taken to be like them
 
@@ -18,18 +19,25 @@ class Lead:
     Several records are the seeds of one run, held in equal parts.
     """
 
-    def __init__(self, history: Panel, records: Sequence[Record]) -> None:
-        prices = history[-len(records[0].equity) :]
-        self.history, self.prices, self.costs, self.opens = history, prices, records[0].costs, prices.bars[:, OPEN]
+    def __init__(self, terms: Terms, records: Sequence[Record]) -> None:
+        self.history = terms.market.prices
+        self.prices = prices = self.history[-len(records[0].equity) :]
+        self.opens = prices.bars[:, OPEN]
         self.last_close = np.vstack([prices.close[:1], prices.close[:-1]])
+        decided = np.arange(len(self.history) - len(prices), len(self.history)) - 1
+        self.half_spread = terms.costs.half_spreads(decided)  # that a fill on each bar paid
         self.before, self.after = np.zeros((2, *self.opens.shape))  # weights on either side of the fills at an open
-        self.turnover = np.zeros_like(self.before)
+        self.turnover, self.paid = np.zeros((2, *self.opens.shape))
         for record in records:
-            equity, units = shifted(record.equity.to_numpy()[:, None], 1), record.positions.to_numpy()
-            unit = self.last_close / np.where(equity > 0, equity, np.inf) / len(records)
-            self.before += shifted(units, 1) * unit
-            self.after += units * unit
-            self.turnover += np.abs(units - shifted(units, 1)) * unit
+            equity = shifted(record.equity.to_numpy()[:, None], 1)
+            per_money = 1 / np.where(equity > 0, equity, np.inf) / len(records)
+            units = record.positions.to_numpy()
+            self.before += shifted(units, 1) * self.last_close * per_money
+            self.after += units * self.last_close * per_money
+            self.turnover += np.abs(units - shifted(units, 1)) * self.last_close * per_money
+            rows = record.equity.index.get_indexer(record.fills["time"])
+            assets = record.positions.columns.get_indexer(record.fills["asset"])
+            np.add.at(self.paid, (rows, assets), record.fills["cost"].to_numpy() * per_money[rows, 0])
         self.gap = self.opens / self.last_close - 1
         self.body = (prices.close - self.opens) / self.last_close
 
@@ -65,9 +73,9 @@ class Lead:
 
     def made_on(self, mask: np.ndarray) -> np.ndarray:
         """What timing made after costs on these bars, or these assets. The mask may hold weights."""
-        return (self.timing - self.turnover * (self.costs.fee + self.costs.slippage)) * mask
+        return (self.timing - self.paid) * mask
 
-    def made_by_haste(self, mask: np.ndarray) -> np.ndarray:
+    def made_by_prompt_fills(self, mask: np.ndarray) -> np.ndarray:
         """What it would have lost, had the fills at these opens come at the next ones."""
         trades = (self.after - self.before) * mask
         return trades * self.body + shifted(trades, 1) * self.gap

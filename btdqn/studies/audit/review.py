@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from btdqn import analyzers
 from btdqn.analyzers.significance.verdict import Verdict
+from btdqn.feeds.market import Market
 from btdqn.feeds.quality import Split, possible_splits
 from btdqn.studies.audit.lead import Lead
 from btdqn.studies.audit.leaks import Leak, find_leaks
 from btdqn.studies.audit.suspects import SUSPECTS
-from btdqn.studies.engines import Record
-from btdqn.studies.market import Market
-from btdqn.studies.result import Result
+from btdqn.studies.record import Record
+from btdqn.studies.terms.trading import Terms
 
 WITHHELD = "withheld"
 # The share of a lead that a flaw must have made: most of it, or a good part where the rest is too little to prove.
@@ -25,20 +26,23 @@ MISSTATED = 0.05  # of the equity: a split that moves a return by this much make
 
 @dataclass(eq=False)
 class Audit:
-    """`tested` is the run as the statistical test alone judges it. `records` has one for each seed."""
-
-    market: Market
-    tested: Result
-    records: Sequence[Record]
+    terms: Terms
+    records: Sequence[Record]  # one for each seed
+    benchmark: pd.Series
+    trials: int
     against_cash: bool  # too
 
-    def review(self, verdict: Verdict) -> Verdict:
-        if len(self.records) > 1:
-            verdict = self._together[verdict.against == "cash" and self.against_cash]
-        if not self._reason:
-            return verdict
-        untested = replace(verdict, p_value=1.0, beats=False, interval=None, detectable_edge=None)
-        return replace(untested, outcome=WITHHELD, sentence=f"Verdict withheld: {self._reason}")
+    @property
+    def market(self) -> Market:
+        return self.terms.market
+
+    def verdicts(self) -> list[Verdict]:
+        """Against the benchmark, and then against cash where that is asked for."""
+        if self._reason:
+            untested: dict[str, Any] = {"p_value": 1.0, "beats": False, "interval": None, "detectable_edge": None}
+            sentence = f"Verdict withheld: {self._reason}"
+            return [replace(verdict, outcome=WITHHELD, sentence=sentence, **untested) for verdict in self._verdicts]
+        return self._together() if len(self.records) > 1 else self._verdicts
 
     @property
     def notes(self) -> list[str]:
@@ -52,11 +56,11 @@ class Audit:
 
     @cached_property
     def _first(self) -> int:
-        return len(self.market) - len(self.tested.equity)
+        return len(self.market) - len(self.benchmark)
 
     @cached_property
     def _lead(self) -> Lead:
-        return Lead(self.market.prices, self.records)
+        return Lead(self.terms, self.records)
 
     @cached_property
     def _reason(self) -> str | None:
@@ -87,20 +91,19 @@ class Audit:
         """The test's verdicts on the seeds in equal parts, with this much off their returns and the benchmark's."""
         equity = _compounded([record.equity for record in self.records], own)
         positions = sum(record.positions for record in self.records) / len(self.records)
-        benchmark = _compounded([self.tested.benchmark], other)
-        verdicts: list[Verdict] = []
-        for curve in (benchmark, benchmark * 0 + 1)[: 1 + self.against_cash]:
-            run = replace(self.tested, equity=equity, positions=positions, benchmark=curve)
-            run.invested = self._invested
-            verdicts += filter(None, [run.verdict])
-        return verdicts
+        benchmark = _compounded([self.benchmark], other)
+        held = analyzers.bar_returns(benchmark)
+        compare = partial(
+            analyzers.compare,
+            analyzers.bar_returns(equity),
+            trials=self.trials,
+            positions=positions,
+            periods=analyzers.periods_per_year(equity.index),  # as in the figures, so that both show one Sharpe ratio
+            risk_free=self.terms.settings.risk_free,
+            invested=sum(record.invested for record in self.records) / len(self.records),
+        )
+        return [compare(held), compare(held * 0)] if self.against_cash else [compare(held)]
 
-    @cached_property
-    def _invested(self) -> pd.Series:
-        shares = [analyzers.invested_share(one.equity, one.positions, one.closes) for one in self.records]
-        return sum(shares) / len(shares)
-
-    @cached_property
     def _together(self) -> list[Verdict]:
         gains = [record.equity.iloc[-1] / record.equity.iloc[0] - 1 for record in self.records]
         spread = f"{len(gains)} seeds returned {min(gains):+,.1%} to {max(gains):+,.1%}, with a median of "
@@ -109,7 +112,7 @@ class Audit:
 
     @cached_property
     def _leaks(self) -> list[Leak]:
-        columns = [column for column in self.market.columns if column.casefold() not in self.market.trusted]
+        columns = [column for column in self.market.prices.columns if column.casefold() not in self.market.trusted]
         return list(find_leaks(self.market.prices, self._lead.examined, columns)) if columns else []
 
     def _about(self, leak: Leak) -> str:
@@ -131,9 +134,10 @@ class Audit:
     @cached_property
     def _owed_to_splits(self) -> tuple[np.ndarray, np.ndarray]:
         """By bar, what they added to the agent's return and to that of equal weights."""
-        own, other = np.zeros((2, len(self.tested.equity)))
+        own, other = np.zeros((2, len(self.benchmark)))
         for split in self._tested_splits:
-            lead, place = self._lead, (split.row - self._first, split.asset)
+            lead = self._lead
+            place = split.row - self._first, split.asset
             false = (1 + lead.gap[place] + lead.body[place]) * (1 - split.shares)
             own[place[0]] += lead.before[place] * false
             other[place[0]] += false / max(1, lead.prices.tradable[place[0]].sum())
@@ -156,7 +160,8 @@ class Audit:
         return f"{len(self._splits):,}, the first of {self.market.names[first.asset]} on {self._date(first)}"
 
     def _about_splits(self, splits: list[Split]) -> str:
-        split, more = splits[0], f" {len(splits) - 1:,} more jumps look like splits." * (len(splits) > 1)
+        split = splits[0]
+        more = f" {len(splits) - 1:,} more jumps look like splits." if len(splits) > 1 else ""
         return (
             f"the price of {self.market.names[split.asset]} goes from {split.before:g} to {split.after:g} on "
             f"{self._date(split)}, as in a {split.ratio} split, which would make these figures wrong.{more} Use "

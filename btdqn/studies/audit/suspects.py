@@ -12,7 +12,7 @@ from btdqn.studies.audit.correlations import shifted, standardised
 from btdqn.studies.audit.lead import Lead
 
 # Of the gain before costs. Planted edges of several bars lose up to 0.45 by waiting one, and flaws 0.75 or more.
-HASTE = 2 / 3
+PROMPT_FILLS = 2 / 3
 SPREAD_BARS = 1000  # over which a spread is taken to stay the same
 NEARLY = 5  # times the tolerance of a straight line: this far, chance spreads closes evenly to within 2%
 
@@ -82,7 +82,7 @@ def smoothing(lead: Lead) -> Suspect:
 def bounce(lead: Lead) -> Suspect:
     """Estimators miss most of a spread where trades stay on one side of it for a while."""
     strength, forecast = correlations.foretold(lead.coming, 2)  # a slower return to the mean may be real
-    gains = ((lead.after - lead.usual) * forecast - lead.turnover * lead.costs.slippage) * (strength < 0)
+    gains = ((lead.after - lead.usual) * forecast - lead.turnover * lead.half_spread) * (strength < 0)
     asset, name, _ = _top(lead, gains)
     return Suspect(
         gains,
@@ -92,13 +92,15 @@ def bounce(lead: Lead) -> Suspect:
 
 
 def unpaid_spread(lead: Lead) -> Suspect:
-    examined, bars = lead.prices.take(lead.examined.tolist()), len(lead.prices)
-    edges = np.linspace(0, bars, max(1, bars // SPREAD_BARS) + 1).astype(int)
-    spans = [lead.on_all_assets(half_spreads(examined[a:b])) for a, b in pairwise(edges)]
-    shown = np.repeat(spans, np.diff(edges), axis=0)
-    gains = lead.turnover * np.maximum(shown - lead.costs.slippage, 0)
+    examined = lead.prices.take(lead.examined)
+    edges = np.linspace(0, len(examined), max(1, len(examined) // SPREAD_BARS) + 1).astype(int)
+    unpaid = np.zeros_like(lead.turnover)
+    for first, stop in pairwise(edges):
+        beyond = half_spreads(examined[first:stop]) - lead.half_spread[first:stop, lead.examined].mean(axis=0)
+        unpaid[first:stop] = lead.on_all_assets(np.maximum(beyond, 0))
+    gains = lead.turnover * unpaid
     asset, name, _ = _top(lead, gains)
-    half = shown[:, asset].max()
+    half = round((unpaid + lead.half_spread)[:, asset].max(), 5)
     return Suspect(
         gains,
         f"the tested bars of {name} show a spread of up to {2 * half:.3%}, and the lead does not survive paying it. "
@@ -109,8 +111,10 @@ def unpaid_spread(lead: Lead) -> Suspect:
 def stale_opens(lead: Lead) -> Suspect:
     """A fill at the very price that prompted it. What a column of the user's foretells is another matter."""
     stale = misprints.stale_opens(lead.prices)
-    gains = lead.made_by_haste(stale)
-    counts = gains.sum() > HASTE * lead.timing.sum() and (not lead.prices.columns or _prompted_by_prices(lead, stale))
+    gains = lead.made_by_prompt_fills(stale)
+    counts = gains.sum() > PROMPT_FILLS * lead.timing.sum() and (
+        not lead.prices.columns or _prompted_by_prices(lead, stale)
+    )
     return Suspect(
         gains * counts,
         f"the lead is gone if orders fill a bar later, and the opens of {_top(lead, gains)[1]} only repeat a close, so "

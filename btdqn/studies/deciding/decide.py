@@ -1,36 +1,22 @@
 """`decide`: the orders for the next open."""
 
-import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from btdqn.errors import BtdqnWarning, DataError, SettingsError
-from btdqn.feeds.clock import time_name
+from btdqn.errors import BtdqnWarning, DataError, SettingsError, flag
+from btdqn.feeds.market import Data, Market
 from btdqn.outputs import verdict_beside
 from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.deciding.reconciliation import reconcile
 from btdqn.rl_core.market.assets import listed
-from btdqn.rl_core.market.panel import LISTED, UNLISTED
-from btdqn.rl_core.trading.account import (
-    AGE,
-    ASSETS,
-    ENTRY,
-    HALTED,
-    PEAK,
-    REFUSED,
-    UNITS,
-    new_accounts,
-    units_of,
-)
-from btdqn.rl_core.trading.rules import HOLDINGS
+from btdqn.rl_core.market.panel import LISTED
+from btdqn.rl_core.trader import step
 from btdqn.settings import Settings
 from btdqn.strategies.schedule import AgentLike, as_agent
-from btdqn.studies.deciding.decision import Decision, decision_of
+from btdqn.studies.deciding.decision import Decision
 from btdqn.studies.deciding.holdings import Position, positions_of
 from btdqn.studies.deciding.latest import (
     check_splits,
@@ -41,8 +27,8 @@ from btdqn.studies.deciding.latest import (
     outage,
     overdue,
 )
-from btdqn.studies.market import Data, Market
-from btdqn.studies.terms.costs import Costs
+from btdqn.studies.deciding.stated_account import number, set_holding, stated_account
+from btdqn.studies.terms.trading import Terms, split_costs
 
 
 def decide(
@@ -56,10 +42,7 @@ def decide(
     halted: Any = None,
     resize: bool = False,
     allow_stale: bool | None = None,
-    fee: float | None = None,
-    slippage: float | None = None,
-    lot: float | None = None,
-    **reading: Any,
+    **options: Any,
 ) -> Decision:
     """The orders that a backtest would send at the last close of `data`, for an account with `holdings` and `cash`.
 
@@ -68,39 +51,32 @@ def decide(
     sizes the position anew from the equity, as after a deposit or an order that did not fill.
 
     Files and downloads that lack a bar which is due are refused, unless `allow_stale`. Frames are taken to end where
-    you want the decision, with a warning; `allow_stale=False` refuses them too. The rest are as in `read_bars`.
+    you want the decision, with a warning; `allow_stale=False` refuses them too. The other keywords are cost
+    settings, such as `fee` and `lot`, and those of `read_bars`.
     """
-    agent, doubts = as_agent(agent), _withheld(agent)
-    changes = {name: value for name, value in (("fee", fee), ("slippage", slippage), ("lot", lot)) if value is not None}
-    settings = agent.settings.updated(**changes)
-    remedy = "Clear --end (end=), which leaves out later bars" if reading.get("end") else "Update it"
+    doubts = _withheld(agent)
+    agent = as_agent(agent)
+    costs, reading = split_costs(options)
+    settings = agent.settings.updated(**costs)
+    remedy = f"Clear {flag('end')}, which leaves out later bars" if reading.get("end") else "Update it"
     market, notes = _current(latest_market(agent, data, **reading), allow_stale, is_read_here(data), remedy)
-    other, prices = agent.is_other(market.names), market.prices
+    other = agent.is_other(market.names)
     if len(market) < agent.warm_up(other):
         raise DataError(f"Too few bars: the agent needs {agent.warm_up(other)}, and there are {len(market)}.")
     if other:
         notes.append(f"The agent learned on {listed(agent.assets)}.")
-    agent = agent.suited_to(prices)
-    agent.trusting(market.trusted).check_columns(prices, len(market) - 1, patience=1)
+    terms = Terms.of(market, settings, len(market) - 1, agent)
+    agent = agent.suited_to(market.prices)
+    agent.trusting(market.trusted).check_columns(market.prices, len(market) - 1, patience=1)
 
     how = {name: reading[name] for name in ("encoding", "decimal", "dayfirst") if name in reading}
     positions = positions_of(holdings, entries, market.names, **how)
-    account = _account(market, settings, positions, _cash(cash, positions, settings, notes), peak, halted)
-    costs = Costs.of(settings, prices, len(market) - 1, 0.0 if other else agent.fit.slippage)
-    rules = costs.rules_of(agent)._replace(lot=settings.lot)
-    # It was sized at the close before its latest entry.
-    ages = [abs(account[ASSETS + 3 * market.names.index(name) + AGE]) for name, own in positions.items() if own.time]
-    drifted = reconcile(rules, prices, account, agent.lookback(), int(min(ages, default=len(market))) + 1)
-    if drifted and not ages:
-        notes.append(
-            "The position is far from the size at which the agent would open it now, which is taken for drift. If "
-            "it is not, give its entry date, or --resize (resize=True)."
-        )
-    if account[REFUSED] and not agent.task.universe and (agent.holds or rules.sizing == HOLDINGS):
-        notes.append("The holdings are not what the agent would have bought, so it sizes its position anew.")
-    account[REFUSED] = max(account[REFUSED], resize)
-    decision = decision_of(agent, rules, prices, market.index[-1], account)
-    involved = ((decision.held != 0) | (decision.target != 0)).to_numpy() if agent.task.universe else None
+    account = stated_account(market, settings, positions, _cash(cash, positions, settings, notes), peak, halted)
+    entries_known = all(position.price or position.time for position in positions.values())
+    notes += set_holding(agent, market.prices, account, settings.lot, entries_known, resize)
+    decision = Decision.of(step(agent, market.prices, account, terms.costs), market.index[-1])
+
+    involved = ((decision.held != 0) | (decision.target != 0)).to_numpy() if decision.by_asset else None
     check_splits(market, len(market) - agent.lookback(), involved)
     notes += _remarks(market, agent, decision)
     return replace(decision, target=_in_whole_lots(decision, settings.lot), notes=(*doubts, *notes))
@@ -122,7 +98,7 @@ def _current(market: Market, allow_stale: bool | None, read_here: bool, remedy: 
         if strict:
             raise DataError(
                 f"The data is stale. {stale} {remedy}; if the market was closed, or you mean to decide on that bar, "
-                "give --allow-stale (allow_stale=True)."
+                f"give {flag('allow_stale', True)}."
             )
         notes.append(f"Warning: the data is stale. {stale}")
         if allow_stale is None:
@@ -132,64 +108,14 @@ def _current(market: Market, allow_stale: bool | None, read_here: bool, remedy: 
     return current, notes
 
 
-def _number(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or isinstance(value, bool) or not math.isfinite(value):
-        raise SettingsError(f"{name} must be a number, not {value!r}.")
-    return float(value)
-
-
 def _cash(cash: float | None, positions: Mapping[str, Position], settings: Settings, notes: list[str]) -> float:
     if cash is None and positions:
         raise SettingsError(
-            "Give the account's cash with --cash (cash=), also if it is 0. It counts what shorts brought in."
+            f"Give the account's cash with {flag('cash')}, also if it is 0. It counts what shorts brought in."
         )
     if cash is None:
         notes.append(f"No account was given, so this is for a new one with the agent's cash of {settings.cash:,.2f}.")
-    return settings.cash if cash is None else _number("cash", cash)
-
-
-def _account(
-    market: Market, settings: Settings, positions: Mapping[str, Position], cash: float, peak: float | None, halted: Any
-) -> np.ndarray:
-    account, close = new_accounts(1, len(market.names), cash)[0], market.prices.close[-1]
-    for name, position in positions.items():
-        cells = account[ASSETS + 3 * (asset := market.names.index(name)) :]
-        if market.prices.status[-1, asset] == UNLISTED:
-            raise DataError(f"{name} is held, but has no price up to {time_name(market.index[-1])}.")
-        for limit, part, what in (("stop_loss", position.price, "price"), ("max_hold", position.time, "date")):
-            if getattr(settings, limit) and part is None:
-                raise SettingsError(
-                    f"The agent's {limit} needs the entry {what} of {name}. Give the holdings a column entry_{what}, "
-                    "or in Python entries={asset: (price, date)}."
-                )
-        price = close[asset] if position.price is None else _number(f"The entry price of {name}", position.price)
-        if price <= 0:
-            raise SettingsError(f"The entry price of {name} must be above 0, not {price:g}.")
-        bars = 1 if position.time is None else _bars_since(market, position.time)
-        cells[[UNITS, ENTRY, AGE]] = position.units, price, math.copysign(bars, position.units)
-    if (equity := cash + units_of(account) @ close) <= 0:
-        raise SettingsError(
-            f"The account is worth {equity:,.2f}, so there is nothing to trade with. Check --cash (cash=)."
-        )
-    if settings.max_drawdown and positions and peak is None and halted is None:
-        raise SettingsError("The agent's max_drawdown needs the account's highest value so far. Give --peak (peak=).")
-    account[PEAK] = equity if peak is None else max(_number("peak", peak), equity)
-    if settings.max_drawdown and halted is not None:
-        account[HALTED] = _bars_since(market, halted)
-        if account[HALTED] == 1:  # on this very bar, as the trader must find for itself
-            account[PEAK] = np.inf
-    return account
-
-
-def _bars_since(market: Market, time: Any) -> int:
-    """Counting the bar that holds the time, and the last."""
-    row, size = market.row_of(time), int(market.bar_seconds * 1e9)
-    row -= row > 0 and market.stamp_of(time).value < market.times[row - 1] + size
-    if (earlier := market.times[0] - market.stamp_of(time).value) > 0:  # at the pace of the bars that there are
-        return len(market) + round(earlier / (market.times[-1] - market.times[0]) * (len(market) - 1))
-    if row >= len(market):
-        raise SettingsError(f"{time} is after the last bar, of {time_name(market.index[-1])}. Update the data.")
-    return len(market) - row
+    return settings.cash if cash is None else number("cash", cash)
 
 
 def _in_whole_lots(decision: Decision, lot: float) -> Any:
@@ -203,7 +129,7 @@ def _in_whole_lots(decision: Decision, lot: float) -> Any:
 
 def _remarks(market: Market, agent: Agent, decision: Decision) -> list[str]:
     notes = []
-    status = market.prices.status
+    status = market.prices.listing
     absent = (status[-1] != LISTED) & ((decision.held != 0) | (status[-2] == LISTED))
     if names := decision.held.index[absent].tolist():
         notes.append(f"Without a bar on this date, and left as they are: {listed(names)}.")

@@ -1,18 +1,15 @@
 """A decision, and how it is made for an account."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from btdqn.feeds.clock import time_name
-from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.deciding.attribution import Reasons
-from btdqn.rl_core.deciding.trader import Trader
-from btdqn.rl_core.market.panel import UNLISTED, Panel
-from btdqn.rl_core.trading.account import AGE, ASSETS, CASH, HALTED, units_of
-from btdqn.rl_core.trading.rules import Rules
+from btdqn.rl_core.attribution import Reasons
+from btdqn.rl_core.market.panel import UNLISTED
+from btdqn.rl_core.trader import Trader
 
 SHOWN_ACTIONS = 3
 
@@ -31,6 +28,23 @@ class Decision:
     stance: str  # whether the agent trades its policy, and why
     by_asset: bool
     notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, trader: Trader, time: pd.Timestamp) -> Self:
+        """Of a trader that has taken its step on the last bar."""
+        prices = trader.prices
+        names = pd.Index(prices.names, name="asset")
+        return cls(
+            time=time,
+            cash=float(trader.account.state["cash"]),
+            prices=pd.Series(np.where(prices.listing[-1] == UNLISTED, np.nan, prices.close[-1]), names, name="price"),
+            held=pd.Series(trader.account.units, names, name="held"),
+            target=pd.Series(trader.target + 0.0, names, name="target"),
+            q_values=dict(zip(trader.agent.actions, trader.q.tolist(), strict=True)),
+            reasons=trader.reasons(),
+            stance=trader.agent.stance,
+            by_asset=trader.agent.task.universe,
+        )
 
     @property
     def equity(self) -> float:
@@ -91,26 +105,3 @@ def q_text(q_values: dict[str, float]) -> str:
     """The best actions."""
     best = sorted(q_values.items(), key=lambda item: -item[1])[:SHOWN_ACTIONS]
     return "; ".join(f"{action}: {q:+.3g}" for action, q in best)
-
-
-def decision_of(agent: Agent, rules: Rules, prices: Panel, time: pd.Timestamp, account: np.ndarray) -> Decision:
-    """On the last bar, with the code that backtests. The account's ages count that bar already."""
-    account, close, names = account.copy(), prices.close[-1], pd.Index(prices.names, name="asset")
-    held, cash = units_of(account).copy(), float(account[CASH])
-    account[ASSETS + AGE :: 3] -= np.sign(held)  # the trader counts it again
-    account[HALTED] -= account[HALTED] > 0
-    trader = Trader(agent, rules, account)
-    trader.look(prices[-agent.warm_up() :])
-    trader.decide(0, close, cash + held @ close)
-    reasons, universe = trader.reasons(), agent.task.universe
-    return Decision(
-        time=time,
-        cash=cash,
-        prices=pd.Series(np.where(prices.status[-1] == UNLISTED, np.nan, close), names, name="price"),
-        held=pd.Series(held, names, name="held"),
-        target=pd.Series(trader.target + 0.0, names, name="target"),
-        q_values=dict(zip(agent.actions, trader.q.tolist(), strict=True)),
-        reasons=dict(zip(prices.names, reasons, strict=True)) if universe else reasons[0],
-        stance=agent.stance,
-        by_asset=universe,
-    )

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from btdqn.errors import DataError, SettingsError
+from btdqn.errors import DataError, SettingsError, flag
 from btdqn.feeds.files.cells import Table, check_size
 from btdqn.feeds.files.dates import read_times
 from btdqn.feeds.files.numbers import read_numbers
@@ -73,7 +73,7 @@ def _asset_named(name: str, assets: Sequence[str]) -> str:
         advice = suggestion(name, assets) if len(assets) < 25 else ""
         raise DataError(
             f"The holdings list {name!r}, which is not one of the assets in the data.{advice} Add its prices, or leave "
-            "it out: the agent manages only what you list, and the cash goes in --cash (cash=)."
+            f"it out: the agent manages only what you list, and the cash goes in {flag('cash')}."
         )
     return alike[0]
 
@@ -94,7 +94,7 @@ def _read_file(path: str | os.PathLike[str], encoding: str | None = None, **read
     except (UnicodeError, LookupError) as error:
         raise DataError(
             f"The holdings {path} are not text in {encoding or 'UTF-8'}. Save them as CSV UTF-8, or give "
-            "--encoding (encoding=)."
+            f"{flag('encoding')}."
         ) from error
     if len(text) > MOST_BYTES:
         raise DataError(f"The holdings {path} are over the limit of {MOST_BYTES >> 20} MB. {EXAMPLE}")

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btdqn.errors import DataError
+from btdqn.errors import DataError, flag
 from btdqn.feeds.calendars.freshness import WEEK, bar_ends, next_due
 from btdqn.feeds.clock import DAY, time_name
-from btdqn.feeds.loader import load
+from btdqn.feeds.market import Data, Market
 from btdqn.feeds.quality import possible_splits
 from btdqn.feeds.sources import is_download
 from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.market.panel import FIELDS, LISTED
+from btdqn.rl_core.market.panel import LISTED
 from btdqn.strategies.schedule import bar_size_complaint
-from btdqn.studies.market import Data, Market, with_columns_of
 
 QUOTE_DELAY = pd.Timedelta(minutes=20)  # free quotes within the day run 15 minutes late
 USUAL_BARS = 250  # before the last, which show what is usual
@@ -24,19 +23,11 @@ FEW = 0.05  # of the assets: so many may be halted or delisted on any day
 WESTMOST = pd.Timedelta(hours=10)  # behind UTC, for times that state no zone
 
 
-def latest_market(agent: Agent, data: Data, columns: Any = None, **reading: Any) -> Market:
-    """Downloads come in the agent's bar size. `columns` are the functions that its own columns need."""
-    sources, needed = list(data) if isinstance(data, list | tuple) else [data], agent.settings.data_columns
-    if any(map(is_download, sources)):
+def latest_market(agent: Agent, data: Data, **reading: Any) -> Market:
+    """Downloads come in the agent's bar size."""
+    if any(map(is_download, data if isinstance(data, list | tuple) else [data])):
         reading.setdefault("interval", pd.Timedelta(seconds=agent.bar_seconds))
-    if is_read_here(data):
-        frames = load(sources, needed=needed, columns=columns, **reading)
-        data = Market.of_read(frames, agent.settings, agent.assets)
-    else:
-        data = with_columns_of(data, agent.settings, columns, reading.pop("watch", None), reading.pop("delay", None))
-        if reading:
-            raise DataError(f"{min(reading)} is for reading files. Give it to read_market, or name the files here.")
-    market = replace(Market.of(data, agent.settings, agent.assets), open_ended=True)
+    market = Market.of(data, agent.settings, agent.assets, open_ended=True, **reading)
     if len(market) < 2:
         raise DataError(f"Too few bars: the agent needs {agent.warm_up()}, and there is one. Give a longer history.")
     if complaint := bar_size_complaint(agent, market.index[-1000:]):
@@ -53,7 +44,7 @@ def is_read_here(data: Data) -> bool:
 def finished(market: Market, *, by_clock: bool = True) -> Market:
     """Without a last bar that is surely still open, or that was joined from only some of its parts."""
     last = market.index[-1]
-    partial = any(bars.attrs.get("unfinished") == str(last) for bars in market.frames.values())
+    partial = any(reading.unfinished == str(last) for reading in market.readings)
     if partial or (by_clock and _is_open(market.index, pd.Timedelta(seconds=market.bar_seconds))):
         note = f"The bar of {time_name(last)} is still open, and was left out."
         return replace(market[:-1], notes=(*market.notes, note))
@@ -70,15 +61,16 @@ def _is_open(index: pd.DatetimeIndex, size: pd.Timedelta) -> bool:
 
 def incomplete(market: Market) -> tuple[int, str] | None:
     """The first of the latest rows that are not all there, as while files are being updated, and why."""
-    for bars in market.frames.values():
-        if (outdated := bars.attrs.get("outdated")) and (row := market.row_of(outdated[1])) < len(market):
+    for reading in market.readings:
+        if (outdated := reading.outdated) and (row := market.row_of(outdated[1])) < len(market):
             return row, outdated[0]
-    prices, last = market.prices[-USUAL_BARS:], time_name(market.index[-1])
-    listed = prices.status == LISTED
+    prices = market.prices[-USUAL_BARS:]
+    last = time_name(market.index[-1])
+    listed = prices.listing == LISTED
     if lacking := _unusually_many(listed[:-1] & ~listed[1:], listed[:-1]):
         return len(market) - 1, f"Assets that had the bar before and lack that of {last}: {lacking:,}."
-    for field, column in enumerate(prices.columns, len(FIELDS)):
-        known = np.isfinite(prices.bars[:, field])
+    for column in prices.columns:
+        known = np.isfinite(prices.column(column))
         if _unusually_many(known[:-1] & ~known[1:], known[:-1]):
             return len(market) - 1, f"The column {column!r} is empty on {last}, which is not its habit."
     return None
@@ -99,13 +91,13 @@ def check_splits(market: Market, first: int, assets: np.ndarray | None = None) -
         if begin + split.row >= first and date not in market.trusted and (assets is None or assets[split.asset]):
             raise DataError(
                 f"The price of {market.names[split.asset]} goes from {split.before:g} to {split.after:g} on {date}, as "
-                f"in a {split.ratio} split. Use adjusted prices; if the move was real, give --trust {date} (trust=)."
+                f"in a {split.ratio} split. Use adjusted prices; if the move was real, give {flag('trust', date)}."
             )
 
 
 def outage(market: Market) -> str | None:
     """Why cached bars had to stand in for a download of the latest, if they did."""
-    return next((bars.attrs["outage"] for bars in market.frames.values() if "outage" in bars.attrs), None)
+    return next((reading.outage for reading in market.readings if reading.outage), None)
 
 
 def overdue(market: Market) -> str | None:

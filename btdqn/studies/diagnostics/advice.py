@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from btdqn.feeds.clock import parse_interval, size_name
+from btdqn.feeds.market import Market
 from btdqn.studies.diagnostics.ranking import Ranking
 from btdqn.studies.engines import Schedule
-from btdqn.studies.market import Market
-from btdqn.studies.terms.costs import Costs
+from btdqn.studies.terms.trading import Terms
 
 SURE = 2.0  # a t-statistic
 FAINT = 0.015  # the correlation with the next return of a signal that is faint, yet pays across many assets
@@ -19,20 +19,24 @@ BEARABLE = 0.2
 SIZES = ("5m", "15m", "1h", "4h", "1d", "1w", "1mo")
 
 
-def advice(market: Market, schedule: Schedule, costs: Costs, ranking: Ranking) -> list[str]:
+def advice(terms: Terms, schedule: Schedule, ranking: Ranking) -> list[str]:
     """Nothing unless it held in most folds."""
     held = [agent for _, agent in schedule if agent.holds and agent.evidence]
     if 2 * len(held) <= len(schedule):
         return []
-    agent, prices = held[-1], market.prices
-    needed, scores = agent.settings.min_evidence or 0.0, [one.evidence.t for one in held if one.evidence]
+    agent = held[-1]
+    market = terms.market
+    prices = market.prices
+    needed = agent.settings.min_evidence or 0.0
+    scores = [one.evidence.t for one in held if one.evidence]
     moves = np.diff(np.log(prices.close), axis=0)
     moves = (moves[:, :1] - moves[:, 1:]) / 2 if agent.task.spread else moves[prices.members[1:]]
-    move, trip = float(moves.std()), 2 * (float(costs.fees(len(market.names)).mean()) + costs.slippage)
+    move = float(moves.std())
+    trip = 2 * float(np.mean(terms.costs.fee + terms.costs.half_spreads(np.array([len(market) - 1]))))
     correlation, t = ranking.skill() or (0.0, 0.0)
     lines = [
-        f"Found: its evidence in training was t = {max(scores):.1f}{' at best' * (len(scores) > 1)}, and trading takes "
-        f"{needed:g}. {_skill(ranking)}"
+        f"Found: its evidence in training was t = {max(scores):.1f}{' at best' if len(scores) > 1 else ''}, "
+        f"and trading takes {needed:g}. {_skill(ranking)}"
     ]
     dear = t > SURE and correlation * move < trip
     if dear:
@@ -47,9 +51,10 @@ def advice(market: Market, schedule: Schedule, costs: Costs, ranking: Ranking) -
         )
     bars = agent.evidence.bars if agent.evidence else len(market)
     assets = max(1.0, float(prices.members.sum(axis=1).mean())) if agent.task.universe else 1
+    pooled = f" of {assets:,.0f} assets" if assets > 1 else ""
     if (wanted := math.ceil(((needed + POWER) / FAINT) ** 2 / bars)) > assets:
         lines.append(
-            f"Try more assets: {bars:,} training bars{f' of {assets:,.0f} assets' * (assets > 1)} can show only a "
+            f"Try more assets: {bars:,} training bars{pooled} can show only a "
             f"signal with a correlation of {(needed + POWER) / (bars * assets) ** 0.5:.3f} or more. One of {FAINT} "
             f"takes about {wanted:,} assets; give a folder of them, and one network learns from all."
         )

@@ -6,19 +6,14 @@ import numpy as np
 import pandas as pd
 
 from btdqn.feeds.clock import time_name
+from btdqn.feeds.market import Market
 from btdqn.feeds.quality import oddities
 from btdqn.rl_core.agent import Agent
-from btdqn.rl_core.market.cross_section import channel_names
-from btdqn.rl_core.market.panel import DELISTED, FIELDS, LISTED
-from btdqn.rl_core.trading.tasks.catalogue import task_of
+from btdqn.rl_core.market.panel import LISTED
+from btdqn.rl_core.portfolio.tasks import task_of
 from btdqn.settings import Settings
-from btdqn.studies.engines import Record, Schedule
-from btdqn.studies.market import Market
-from btdqn.studies.terms.costs import Costs
-
-
-def ungated(schedule: Schedule) -> Schedule:
-    return [(row, agent.ungated()) for row, agent in schedule]
+from btdqn.studies.engines import Schedule
+from btdqn.studies.record import Record
 
 
 def gap(record: Record, simulated: Record) -> float:
@@ -50,19 +45,20 @@ def folds(schedule: Schedule, equity: pd.Series, benchmark: pd.Series) -> list[d
     return rows
 
 
-def of_bars(market: Market, record: Record) -> list[str]:
-    prices, rows = market.prices, slice(-len(record.equity), None)
-    notes = [*oddities(market.index, prices.bars, prices.members, market.present is not None), *empty_cells(market)]
-    if (shut := 1 - prices.tradable[rows].sum() / (prices.status[rows] == LISTED).sum()) >= 0.01:
-        notes.append(f"{shut:.0%} of the bars have no volume, and nothing fills on those.")
-    if market.benchmark is not None:
-        notes.append(f"Buy-and-hold is that of {market.benchmark.attrs['name']}, at the same costs.")
+def of_bars(market: Market, first: int) -> list[str]:
+    prices = market.prices
+    notes = [*oddities(market.index, prices.bars, prices.members, prices.universe), *empty_cells(market)]
+    if (untraded := 1 - prices.tradable[first:].sum() / (prices.listing[first:] == LISTED).sum()) >= 0.01:
+        notes.append(f"{untraded:.0%} of the bars have no volume, and nothing fills on those.")
+    if market.benchmark:
+        notes.append(f"Buy-and-hold is that of {market.benchmark.names[0]}, at the same costs.")
     return notes
 
 
 def remarks(market: Market, schedule: Schedule, record: Record) -> list[str]:
     notes = []
-    held, settings = sum(agent.holds for _, agent in schedule), schedule[-1][1].settings
+    held = sum(agent.holds for _, agent in schedule)
+    settings = schedule[-1][1].settings
     if held and len(schedule) == 1:
         notes.append(f"Without evidence of an edge, {schedule[0][1].stance}.")
     elif held:
@@ -86,9 +82,9 @@ def remarks(market: Market, schedule: Schedule, record: Record) -> list[str]:
         if 0 < invested < 0.97:
             cause = _why_not_all_in(settings, record, closes)
             notes.append(f"The agent ends {invested:.0%} invested{cause}; buy-and-hold is all in.")
-    parts = int(market.prices.members[rows][0].sum()) if schedule[-1][1].task.universe else 1
+    parts = int(market.prices.members[rows][0].sum()) if market.prices.universe else 1
     if settings.lot and record.fills.empty and closes[0].min() * settings.lot * parts > equity.iloc[0]:
-        each = f" of each of {parts:,} assets" * (parts > 1)
+        each = f" of each of {parts:,} assets" if parts > 1 else ""
         notes.append(f"The cash does not buy one lot of {settings.lot:g}{each}. Raise cash, or lower lot.")
     return notes
 
@@ -111,41 +107,20 @@ def _why_not_all_in(settings: Settings, record: Record, closes: np.ndarray) -> s
     return f", as {' and '.join(found or ['its order was sized before the open'])}"
 
 
-def of_universe(market: Market, record: Record) -> dict[str, Any]:
-    held = record.positions.to_numpy() != 0
-    return {
-        "delisted": int((held & (market.prices.status[-len(held) :] == DELISTED)).any(axis=0).sum()),
-        "assets_with_spread": int(np.count_nonzero(record.costs.surcharges)),
-        "mean_holdings": float(held[1:].sum(axis=1).mean()) if len(held) > 1 else 0.0,
-    }
-
-
 def inputs_kept(agent: Agent) -> list[str]:
-    """Those of an allocation that at least half of its members see."""
-    names, votes = channel_names(agent.settings), np.mean(agent.selected or [[True]], axis=0)
+    """Those that at least half of its members see."""
+    votes = np.mean(agent.selected or [[True]], axis=0)
+    names = agent.channel_names
     return np.array(names)[np.broadcast_to(votes, len(names)) >= 0.5].tolist()
 
 
-def spread_notes(settings: Settings, costs: Costs) -> list[str]:
-    if wide := int(np.count_nonzero(costs.surcharges)):
-        widest = 2 * (costs.slippage + max(costs.surcharges))
-        return [
-            f"The bars of {wide:,} asset{'s' * (wide > 1)} show a spread, of up to {widest:.3%}. Each fill pays half "
-            "of its asset's, counted with the fees. Give --slippage (slippage=) to use your own figure."
-        ]
-    if settings.slippage is not None or not costs.slippage:
-        return []
-    return [
-        f"The bars show a spread of {2 * costs.slippage:.3%}, so each fill pays half of that as slippage. "
-        "Give --slippage (slippage=) to use your own figure."
-    ]
-
-
 def empty_cells(market: Market) -> list[str]:
-    prices, notes = market.prices, []
-    for field, column in enumerate(market.columns, len(FIELDS)):
-        known = np.isfinite(prices.bars[:, field])
-        begun = np.logical_or.accumulate(known) | (column not in market.added)  # an indicator starts late
+    prices = market.prices
+    added = {column for reading in market.readings for column in reading.added}
+    notes = []
+    for column in prices.columns:
+        known = np.isfinite(prices.column(column))
+        begun = np.logical_or.accumulate(known) | (column not in added)  # an indicator starts late
         if (missing := (~known & prices.tradable & begun).sum(axis=0)).any():
             assets = np.flatnonzero(missing)
             whose = market.names[assets[0]] if len(assets) == 1 else f"{len(assets):,} assets"

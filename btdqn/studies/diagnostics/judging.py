@@ -2,49 +2,74 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from btdqn import __version__
 from btdqn.feeds.clock import size_name, time_name
+from btdqn.rl_core.market.panel import DELISTED
+from btdqn.rl_core.portfolio.tasks import TASKS, default_task
 from btdqn.studies.audit.review import Audit
 from btdqn.studies.diagnostics import findings
 from btdqn.studies.diagnostics.advice import advice
-from btdqn.studies.diagnostics.rerun import Rerun
-from btdqn.studies.engines import Record, Schedule, benchmark_of, through_simulator
-from btdqn.studies.market import Market
-from btdqn.studies.result import UNSEEN, Result
+from btdqn.studies.diagnostics.explanation import explain
+from btdqn.studies.engines import Schedule
+from btdqn.studies.record import Record
+from btdqn.studies.result import UNSEEN, Result, training_table
+from btdqn.studies.terms.trading import Terms
 
 
-def judge(
-    market: Market, schedule: Schedule, record: Record, facts: dict[str, Any], others: Sequence[Record] = ()
-) -> Result:
-    """Of agents. The verdict is on the record and the `others`, of further seeds, together."""
-    agent, rerun = schedule[-1][1], Rerun(market, schedule, record.costs)
-    result = _result(market, record, {"task": agent.settings.task} | facts, agent.settings.price_limit)
-    audit = Audit(market, replace(result), [record, *others], against_cash=agent.task.spread)
-    result.agents = (
-        {"training": agent} if len(schedule) == 1 else {f"fold {n + 1}": a for n, (_, a) in enumerate(schedule)}
-    )
+def judge(terms: Terms, schedule: Schedule, facts: dict[str, Any], records: Sequence[Record] = ()) -> Result:
+    """Of agents. The verdict is on the `records`, one for each seed, together. Without any it is the simulator's."""
+    market = terms.market
+    agent = schedule[-1][1]
+    found = explain(terms, schedule, ranked=facts.get("sample", UNSEEN) == UNSEEN)
+    record = records[0] if records else found.record
+    result = _result(terms, records or [record], {"task": agent.settings.task} | facts, found.reasons)
+    result.summary["notes"] += findings.remarks(market, schedule, record)
+    result.summary |= {
+        "folds": findings.folds(schedule, record.equity, result.benchmark),
+        "simulator_gap": findings.gap(record, found.record) if records else None,
+        "cointegration": agent.facts.get("cointegration"),
+        "training_bars": [schedule[end][1].facts.get("training_bars") for end in (0, -1)],
+        "settings": {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(agent.settings).items()},
+        "inputs_kept": findings.inputs_kept(agent),
+        "decision": found.decision.as_dict(),
+    }
+    if found.ranking:
+        result.summary |= {"inputs": found.ranking.inputs(), "advice": advice(terms, schedule, found.ranking)}
+    if found.ungated:
+        result.summary["learned_policy"] = found.ungated.figures()
     result.schedule = {market.index[row]: agent for row, agent in schedule}
-    result.review, result.later = audit.review, partial(_of_agents, audit, rerun, record, result.facts)
-    result.why, result.ranked = partial(_reasons, rerun), partial(_ranking, rerun, result.facts)
-    return result
+    return with_training(result, [schedule])
 
 
-def judge_strategy(market: Market, record: Record, facts: dict[str, Any]) -> Result:
+def with_training(result: Result, schedules: Sequence[Schedule]) -> Result:
+    """With the training of each fold of the first seed's schedule, and of the other seeds' last agents."""
+    agents = {f"seed {schedule[-1][1].settings.seed}": schedule[-1][1] for schedule in schedules}
+    if len(schedules[0]) > 1:
+        folds = {f"fold {number}": agent for number, (_, agent) in enumerate(schedules[0], 1)}
+        agents = folds | dict(list(agents.items())[1:])
+    elif len(schedules) == 1:
+        agents = {"training": schedules[0][0][1]}
+    episodes = training_table({run: agent.episodes for run, agent in agents.items()}, "episode")
+    epochs = training_table({run: agent.epochs for run, agent in agents.items()}, "epoch")
+    return replace(result, episodes=episodes, epochs=epochs)
+
+
+def judge_strategy(terms: Terms, record: Record, facts: dict[str, Any]) -> Result:
     """Of the user's own strategy."""
-    result = _result(market, record, {"task": "single" if market.present is None else "allocation"} | facts, None)
-    audit = Audit(market, replace(result), [record], against_cash=False)
-    result.review, result.later = audit.review, partial(_of_any_run, audit, record, result.facts)
-    return result
+    task = default_task(terms.settings, len(terms.market.names))
+    return _result(terms, [record], {"task": task, "folds": [], "simulator_gap": None} | facts, None)
 
 
-def _result(market: Market, record: Record, facts: dict[str, Any], price_limit: float | None) -> Result:
-    first, costs = len(market) - len(record.equity), record.costs
-    scored, benchmark = market[first:], benchmark_of(market, first, costs, price_limit)
+def _result(terms: Terms, records: Sequence[Record], facts: dict[str, Any], reasons: pd.DataFrame | None) -> Result:
+    market = terms.market
+    record = records[0]
+    first = len(market) - len(record.equity)
+    held = record.positions.to_numpy() != 0
     facts = {
         "version": __version__,
         "engine": "backtrader",
@@ -52,56 +77,27 @@ def _result(market: Market, record: Record, facts: dict[str, Any], price_limit: 
         "assets": list(market.names),
         "made_up": market.synthetic,
         "sample": UNSEEN,
-        "start": time_name(scored.index[0]),
-        "end": time_name(scored.index[-1]),
-        "bars": len(scored),
+        "start": time_name(market.index[first]),
+        "end": time_name(market.index[-1]),
+        "bars": len(record.equity),
         "interval": size_name(pd.Timedelta(seconds=market.bar_seconds)),
-        "costs": {name: value for name, value in costs._asdict().items() if name != "surcharges"},
+        **terms.summary(first),
         "refused_orders": record.refused,
+        "delisted": int((held & (market.prices.listing[first:] == DELISTED)).any(axis=0).sum()),
+        "mean_holdings": float(held[1:].sum(axis=1).mean()) if len(held) > 1 else 0.0,
         "trials": 1,
     } | facts
-    facts["notes"] = [*market.notes, *facts.get("notes", ())]
-    if market.benchmark is not None:
-        facts["benchmark_asset"] = market.benchmark.attrs["name"]
-    return Result(record.equity, benchmark, record.positions, record.fills, scored.frames, facts)
-
-
-def _reasons(rerun: Rerun) -> pd.DataFrame:
-    return rerun.found().reasons
-
-
-def _ranking(rerun: Rerun, facts: dict[str, Any]) -> list[dict[str, Any]]:
-    ranking = rerun.found(ranked=True).ranking if facts["sample"] == UNSEEN else None
-    return ranking.inputs() if ranking else []
-
-
-def _of_any_run(audit: Audit, record: Record, facts: dict[str, Any]) -> dict[str, Any]:
-    """What every summary says beside the figures."""
-    market = audit.market
-    found = {
-        "folds": [],
-        "simulator_gap": None,
-        "notes": [*audit.notes, *facts["notes"], *findings.of_bars(market, record)],
-    }
-    return found | (findings.of_universe(market, record) if market.present is not None else {})
-
-
-def _of_agents(audit: Audit, rerun: Rerun, record: Record, facts: dict[str, Any]) -> dict[str, Any]:
-    market, schedule, agent = rerun.market, rerun.schedule, rerun.schedule[-1][1]
-    again = rerun.found(ranked=facts["sample"] == UNSEEN)
-    found: dict[str, Any] = _of_any_run(audit, record, facts) | {
-        "folds": findings.folds(schedule, record.equity, audit.tested.benchmark),
-        "simulator_gap": None if facts["engine"] == "simulator" else findings.gap(record, again.record),
-        "cointegration": agent.facts.get("cointegration"),
-        "training_bars": [schedule[end][1].facts.get("training_bars") for end in (0, -1)],
-        "settings": {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(agent.settings).items()},
-        "decision": again.decision.as_dict(),
-    }
-    found["notes"] += findings.remarks(market, schedule, record)
-    if again.ranking:
-        found |= {"inputs": again.ranking.inputs(), "advice": advice(market, schedule, record.costs, again.ranking)}
-    if agent.task.universe:
-        found["inputs_kept"] = findings.inputs_kept(agent)
-    if any(agent.holds or (agent.task.universe and agent.belief < 1) for _, agent in schedule):
-        found["learned_policy"] = through_simulator(market, findings.ungated(schedule), record.costs).figures()
-    return found
+    if market.benchmark:
+        facts["benchmark_asset"] = market.benchmark.names[0]
+    benchmark = terms.benchmark(first)
+    audit = Audit(terms, records, benchmark, facts["trials"], against_cash=TASKS[facts["task"]].spread)
+    verdicts = audit.verdicts() if facts["sample"] == UNSEEN else []
+    told = [*market.notes, *facts.get("notes", ()), *terms.spread_notes(first)]
+    facts["notes"] = [*audit.notes, *told, *findings.of_bars(market, first)]
+    bars = {name: market.frame(asset, np.s_[first:]) for asset, name in enumerate(market.names)}
+    result = Result.of(record, benchmark, bars, facts, verdicts, reasons)
+    if len(benchmark) > 1 and (
+        market.benchmark or not market.prices.universe
+    ):  # else it trades again as the set changes
+        result.summary["benchmark"]["fees"] = terms.settings.cash * terms.settings.fee / (1 + terms.settings.fee)
+    return result

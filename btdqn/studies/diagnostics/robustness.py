@@ -7,56 +7,58 @@ import numpy as np
 import pandas as pd
 
 from btdqn import analyzers
-from btdqn.rl_core.dqn.allocator import with_states
 from btdqn.rl_core.market.assets import listed
-from btdqn.rl_core.market.inputs import input_names
-from btdqn.rl_core.trading.rules import FALLBACK, FLAT, TABULATED
-from btdqn.rl_core.trading.tasks.catalogue import TASKS, choosing_among
+from btdqn.rl_core.portfolio.rules import FALLBACK, TABULATED, Forecast
+from btdqn.rl_core.portfolio.tasks import FLAT
 from btdqn.strategies.baselines import UNIVERSE_RULES, rules_for
 from btdqn.studies.audit.review import WITHHELD
-from btdqn.studies.engines import Record, Schedule, benchmark_of, follow, through_simulator
-from btdqn.studies.market import Market
+from btdqn.studies.engines import Schedule, follow, through_simulator
+from btdqn.studies.record import Record
 from btdqn.studies.result import UNSEEN, Result
-from btdqn.studies.terms.costs import Costs
+from btdqn.studies.terms.trading import Terms
 from btdqn.workers import Workers
 
 FEES = (0.0, 0.0005, 0.001, 0.002)
-EPISODES, EPISODE_BARS = 50, 1000
-BINS, MOST_INPUTS, MOST_BARS = 9, 12, 50_000
+EPISODES = 50
+EPISODE_BARS = 1000
+BINS = 9  # levels of an input at which the position is charted
+MOST_INPUTS = 12
+MOST_BARS = 50_000
 
 
-def robustness_checks(market: Market, schedule: Schedule, result: Result, costs: Costs, pool: Workers) -> dict:
+def robustness_checks(terms: Terms, schedule: Schedule, record: Record, result: Result, pool: Workers) -> dict:
     """More runs, in the simulator, as facts for the summary."""
-    shared, agent = pool.share(market), schedule[-1][1]
-    jobs = [partial(_rerun, shared, schedule, costs._replace(fee=fee)) for fee in fees_around(costs)]
-    late, *curve = pool.run([partial(_rerun, shared, schedule, costs, delay=1), *jobs])
-    facts = {"delay": late} | under_other_fees(market, result, costs, curve, agent.settings.price_limit)
+    agent = schedule[-1][1]
+    jobs = [partial(_figures, pool.share(terms), schedule, delay=1)]
     if agent.task.universe:
-        return facts | {"baselines": _universe_baselines(market, schedule, costs)}
-    behaviour = _behaviour(market, schedule, costs, [row["name"] for row in result.ranked()])
+        jobs.append(partial(_figures, pool.share(terms), [(row, own.linear()) for row, own in schedule]))
+    late, *linear = pool.run(jobs)
+    facts = {"delay": late} | under_other_fees(terms, record, result)
+    if linear:
+        return facts | {
+            "baselines": _monthly_baselines(terms, schedule) | {"ridge regression, same inputs and rule": linear[0]}
+        }
+    ranked = result.inputs.index.tolist()
     if len(agent.channels) > MOST_INPUTS:
-        which = "best-ranked" if result.ranked() else "first"
-        result.facts["notes"].append(
+        which = "best-ranked" if ranked else "first"
+        result.summary["notes"].append(
             f"Its positions are charted against the {MOST_INPUTS} {which} of its {len(agent.channels)} inputs."
         )
-    return facts | {"baselines": _baselines(market, schedule, costs, result), "behaviour": behaviour}
+    return facts | {"baselines": _baselines(terms, schedule, record), "behaviour": _behaviour(terms, schedule, ranked)}
 
 
-def fees_around(costs: Costs) -> list[float]:
-    return sorted({*FEES, costs.fee, 2 * costs.fee})
-
-
-def under_other_fees(
-    market: Market, result: Result, costs: Costs, curve: list[dict[str, Any]], price_limit: float | None = None
-) -> dict[str, Any]:
-    """What any thorough run says, given its figures at each of `fees_around`."""
-    for fee, row in zip(fees_around(costs), curve, strict=True):
-        held = benchmark_of(market, len(market) - len(result.equity), costs._replace(fee=fee), price_limit)
-        row |= {"fee": fee, "benchmark_return": float(held.iloc[-1] / costs.cash - 1)}
+def under_other_fees(terms: Terms, record: Record, result: Result) -> dict[str, Any]:
+    """What any thorough run says. The trades are those that were made, repriced."""
+    own_fee = terms.settings.fee
+    curve = []
+    for fee in sorted({*FEES, own_fee, 2 * own_fee}):
+        held = terms.at_fee(fee).benchmark(len(terms.market) - len(record.equity))
+        figures = record.paying(fee - own_fee).figures()
+        curve.append(figures | {"fee": fee, "benchmark_return": float(held.iloc[-1] / held.iloc[0] - 1)})
     facts: dict[str, Any] = {"fee_curve": curve}
-    if result.facts["sample"] != UNSEEN:
+    if result.summary["sample"] != UNSEEN:
         return facts
-    facts["break_even_fee"] = break_even(curve, against_cash=TASKS[result.facts["task"]].spread)
+    facts["break_even_fee"] = break_even(curve, against_cash=bool(result.summary["verdict_against_cash"]))
     withheld = result.verdict and result.verdict.outcome == WITHHELD  # its p-value would only measure the flaw
     if len(result.equity) > 2 * EPISODE_BARS and not withheld:
         facts["episodes"] = analyzers.episode_test(
@@ -65,61 +67,51 @@ def under_other_fees(
     return facts
 
 
-def _rerun(market: Market, schedule: Schedule, costs: Costs, delay: int = 0) -> dict[str, Any]:
-    return through_simulator(market, schedule, costs, delay).figures()
+def _figures(terms: Terms, schedule: Schedule, delay: int = 0) -> dict[str, Any]:
+    return through_simulator(terms, schedule, delay).figures()
 
 
-def _baselines(market: Market, schedule: Schedule, costs: Costs, result: Result) -> dict[str, Any]:
-    first, settings = schedule[0][0], schedule[-1][1].settings
-    holdings: dict[str, Any] = {
-        name: rule(market.closes, settings)[first:] for name, rule in rules_for(settings).items()
-    }
-    if len(result.fills) > len(market.names):
-        holdings["random, at the agent's turnover"] = _at_random(market, schedule, result)
-    holdings["buy-and-hold" + f" of {listed(market.names)}" * (market.benchmark is not None)] = None
-    return {name: _follow(market, schedule, costs, held) for name, held in holdings.items()}
+def _baselines(terms: Terms, schedule: Schedule, record: Record) -> dict[str, Any]:
+    """Each rule names a holding for each bar. They have none of the agent's limits."""
+    market = terms.market
+    first, agent = schedule[0]
+    rules = agent.rules.choosing_among(agent.rules.weights)
+    holdings = {name: rule(market.closes, agent.settings)[first:] for name, rule in rules_for(agent.settings).items()}
+    if len(record.fills) > len(market.names):
+        holdings["random, at the agent's turnover"] = _at_random(record, rules.weights, agent.settings.seed)
+    found = {name: follow(terms, rules, held[:-1]).figures() for name, held in holdings.items()}
+    equal = rules.choosing_among(np.outer([0, 1 / len(market.names)], np.ones(len(market.names))))
+    name = f"buy-and-hold of {listed(market.names)}" if market.benchmark else "buy-and-hold"
+    return found | {name: follow(terms, equal, np.full(len(market) - 1 - first, FALLBACK)).figures()}
 
 
-def _universe_baselines(market: Market, schedule: Schedule, costs: Costs) -> dict[str, Any]:
-    """Under the agent's own limits."""
-    first, prices, found = schedule[0][0], market.prices, {}
-    rules, actions = costs.rules_of(schedule[0][1].on(market.names)), np.full(len(market) - 1 - first, TABULATED)
+def _monthly_baselines(terms: Terms, schedule: Schedule) -> dict[str, Any]:
+    """Each rule scores the assets of a universe. They keep to the agent's own limits."""
+    market = terms.market
+    first, agent = schedule[0]
+    members = market.prices.members
+    within_month = np.append(False, np.diff(market.prices.tape.months[first:-1]) == 0)
+    found = {}
     for name, rule in UNIVERSE_RULES.items():
-        scores = (
-            np.nan_to_num(rule(market.closes, prices.members).to_numpy(), posinf=0)[first:-1] * prices.members[first:-1]
-        )
-        signals = with_states(
-            prices[first - 1 : -1], scores / np.maximum(scores.sum(axis=1, keepdims=True), 1e-300), scores
-        )
-        signals[1:][signals[1:, -1] == 0, : len(market.names)] = np.nan  # within a month, keep what is held
-        found[name] = follow(market, rules, actions, costs, signals[None]).figures()
-    linear = [(row, agent.linear()) for row, agent in schedule]
-    return found | {"ridge regression, same inputs and rule": _rerun(market, linear, costs)}
+        scores = (np.nan_to_num(rule(market.closes, members).to_numpy(), posinf=0) * members)[first:-1]
+        weights = scores / np.maximum(scores.sum(axis=1, keepdims=True), 1e-300)
+        weights[within_month] = np.nan  # which keeps what is held
+        actions = np.full(len(weights), TABULATED)
+        found[name] = follow(terms, agent.on(market.names).rules, actions, Forecast.of(weights)).figures()
+    return found
 
 
-def _follow(market: Market, schedule: Schedule, costs: Costs, holdings: np.ndarray | None) -> dict[str, Any]:
-    """The figures of a row of holdings; without one, of equal parts held throughout."""
-    scored = market[schedule[0][0] :]
-    rules = schedule[0][1].rules(costs.fee, costs.slippage)
-    weights = rules.weights
-    if holdings is None:
-        weights = np.outer([0, 1 / len(market.names)], np.ones(len(market.names)))
-        holdings = np.full(len(scored), FALLBACK)
-    return follow(scored, choosing_among(weights, rules), holdings[:-1], costs).figures()
-
-
-def _weights(market: Market, record: Record | Result) -> np.ndarray:
+def _weights(record: Record) -> np.ndarray:
     """The share of the equity in each asset that each decision led to."""
     equity = record.equity.to_numpy()[1:, None]
-    values = record.positions.to_numpy()[1:] * market.prices.close[-len(equity) :]
+    values = (record.positions * record.closes).to_numpy()[1:]
     return np.divide(values, equity, out=np.zeros_like(values), where=equity > 0)
 
 
-def _at_random(market: Market, schedule: Schedule, result: Result) -> np.ndarray:
+def _at_random(record: Record, holdings: np.ndarray, seed: int) -> np.ndarray:
     """The agent's own holdings, moved in time by a random amount: as many trades, and no timing."""
-    weights, table = _weights(market, result), schedule[0][1].rules(0.0, 0.0).weights
-    nearest = (weights @ table.T - (table**2).sum(axis=1) / 2).argmax(axis=1)
-    shift = np.random.default_rng(schedule[0][1].settings.seed).uniform(0.2, 0.8) * len(nearest)
+    nearest = (_weights(record) @ holdings.T - (holdings**2).sum(axis=1) / 2).argmax(axis=1)
+    shift = np.random.default_rng(seed).uniform(0.2, 0.8) * len(nearest)
     return np.append(np.roll(nearest, int(shift)), FLAT)
 
 
@@ -135,19 +127,21 @@ def break_even(curve: list[dict[str, Any]], *, against_cash: bool) -> float | No
     return float(fees[after] - lead[after] / slope) if slope < -1 else None
 
 
-def _behaviour(market: Market, schedule: Schedule, costs: Costs, ranked: list[str]) -> list[dict[str, Any]]:
+def _behaviour(terms: Terms, schedule: Schedule, ranked: list[str]) -> list[dict[str, Any]]:
     """For the last agent's best inputs, the mean position that its learned policy took at each level of the input."""
-    agent, first = schedule[-1][1], max(schedule[0][0], len(market) - MOST_BARS, schedule[-1][1].lookback())
-    weights = _weights(market, through_simulator(market, [(first, agent.ungated())], costs))
-    inputs = agent.inputs(market.prices[first - agent.lookback() : -1])
+    market = terms.market
+    agent = schedule[-1][1].on(market.names)
+    first = max(schedule[0][0], len(market) - MOST_BARS, agent.lookback())
+    weights = _weights(through_simulator(terms, [(first, agent.ungated())]))
+    if agent.task.spread:
+        weights = np.sign(weights[:, :1]) * np.abs(weights).sum(axis=1, keepdims=True)
+    inputs = agent.policy.inputs(market.prices[first - agent.lookback() : -1])
     values = inputs.at(np.arange(len(weights)))[:, -1]  # (groups, channels, bars)
-    pair, places = agent.task.spread, {name: place for place, name in enumerate(ranked)}
-    names = input_names(agent.settings, market.names * pair)
-    held = (np.sign(weights[:, :1]) * np.abs(weights).sum(1, keepdims=True) if pair else weights).T.ravel()
+    places = {name: place for place, name in enumerate(ranked)}
+    channels = zip(agent.channel_names, values.transpose(1, 0, 2), strict=True)
     rows = []
-    channels = zip(names, values.transpose(1, 0, 2), strict=True)
     for name, channel in sorted(channels, key=lambda one: places.get(one[0].removeprefix("column "), 0))[:MOST_INPUTS]:
-        table = pd.DataFrame({"value": channel.ravel(), "position": held})
+        table = pd.DataFrame({"value": channel.ravel(), "position": weights.T.ravel()})
         if table["value"].nunique() > 1:
             means = table.groupby(np.ceil(table["value"].rank(pct=True) * BINS)).mean()
             rows.append({"input": name, "values": means["value"].tolist(), "positions": means["position"].tolist()})

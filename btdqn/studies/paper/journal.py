@@ -14,9 +14,10 @@ from btdqn.errors import StorageError
 from btdqn.outputs import JOURNAL
 from btdqn.rl_core.market.assets import MOST_LISTED
 from btdqn.rl_core.market.panel import FIELDS, VOLUME
+from btdqn.rl_core.portfolio.equal_weights import NEXT_MONTH, NOT_DUE, NOW
 from btdqn.storage import check_format, replacing
 
-FORMAT = 3  # before it, a line listed the bars in the order of the sources, and had no account to go on from
+FORMAT = 4  # older.py has what the earlier ones lack
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class PaperDecision:
             f"next open: {', '.join(_few(orders, 'orders'))}" if orders else "no order",
         ]
         when = f"{pd.Timestamp(self.time):%Y-%m-%d %H:%M:%S %Z}".strip()
-        return f"{when}  equity {self.equity:,.2f}  {'; '.join(parts)}{'  (late)' * self.late}"
+        return f"{when}  equity {self.equity:,.2f}  {'; '.join(parts)}{'  (late)' if self.late else ''}"
 
 
 def _few(items: list[str], what: str) -> list[str]:
@@ -57,20 +58,12 @@ def _few(items: list[str], what: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Account:
-    """What the broker and the agent know after a decision, beside the positions."""
-
-    cash: float
-    state: list[float]  # the agent's: its holding, whether an order was refused, the peak, and the bars since a halt
-    entries: dict[str, list[float]]  # each position's mean price of entry and signed age
-
-
-@dataclass(frozen=True)
 class Entry:
     time: int  # Unix milliseconds
     bars: dict[str, list[Any]]  # of each asset that has one: open, high, low, close, volume and the user's columns
     decision: PaperDecision | None = None  # None while warming up
-    account: Account | None = None
+    account: dict[str, Any] | None = None  # after the decision, as `Account.as_dict` gives it
+    spreads: dict[str, float] = field(default_factory=dict)  # the half-spreads that its orders pay with the fee
     halted: dict[str, float] = field(default_factory=dict)  # the last close of each asset whose bars have paused
     adjusted: dict[str, float] = field(default_factory=dict)  # factors by which the source has changed earlier prices
 
@@ -95,10 +88,14 @@ class Entry:
         if not (self.decision and self.account):
             return entry
         positions = {name: units / times(name) for name, units in self.decision.positions.items()}
-        fills, orders = list(map(traded, self.decision.fills)), list(map(traded, self.decision.orders))
-        entries = {name: [price * times(name), age] for name, (price, age) in self.account.entries.items()}
+        fills = list(map(traded, self.decision.fills))
+        orders = list(map(traded, self.decision.orders))
+        held = {
+            name: own | {"units": own["units"] / times(name), "entry": own["entry"] * times(name)}
+            for name, own in self.account["positions"].items()
+        }
         decision = replace(self.decision, positions=positions, fills=fills, orders=orders)
-        return replace(entry, decision=decision, account=replace(self.account, entries=entries))
+        return replace(entry, decision=decision, account=self.account | {"positions": held})
 
 
 def in_latest_prices(entries: list[Entry]) -> list[Entry]:
@@ -144,10 +141,12 @@ class Journal:
         for place, text in lines:
             try:
                 line = json.loads(text)
-                if terms["format"] < FORMAT:
+                if terms["format"] < 3:  # a list in the order of the sources
                     line["bars"] = {name: bar for name, bar in zip(terms["assets"], line["bars"], strict=True) if bar}
                 line["decision"] = line.get("decision") and PaperDecision(**line["decision"])
-                entry = Entry(**line | {"account": line.get("account") and Account(**line["account"])})
+                if terms["format"] == 3 and line.get("account"):
+                    line["account"] = _account_of_format_3(line["account"], line["decision"])
+                entry = Entry(**line)
                 whole = terms["universe"] or list(entry.bars) == terms["assets"]
                 if (
                     (entries and entry.time <= entries[-1].time)
@@ -187,6 +186,18 @@ class Journal:
 
     def damaged(self, place: str) -> StorageError:
         return StorageError(f"{place} of {self.path} is damaged. Delete it and all after it to go on from there.")
+
+
+def _account_of_format_3(account: Mapping[str, Any], decision: PaperDecision) -> dict[str, Any]:
+    holding, refused, peak, halted = account["state"]
+    positions = {
+        name: {"units": decision.positions[name], "entry": entry, "age": age}
+        for name, (entry, age) in account["entries"].items()
+    }
+    # An allocation's holding said whether it was flat, in equal parts, had sold one, lacked one, or was active.
+    rebalance = {1: NOT_DUE, 2: NEXT_MONTH, 3: NEXT_MONTH}.get(int(holding), NOW)
+    state = {"cash": account["cash"], "peak": peak, "halted": int(halted), "holding": int(holding)}
+    return state | {"refused": int(refused), "rebalance": rebalance, "positions": positions}
 
 
 def _line(content: Entry | dict[str, Any]) -> bytes:

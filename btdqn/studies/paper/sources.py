@@ -9,19 +9,19 @@ from typing import Any
 
 import pandas as pd
 
-from btdqn.errors import DataError, DownloadError, SettingsError
+from btdqn.errors import DataError, DownloadError, SettingsError, flag
 from btdqn.feeds import fetch, parse_interval
 from btdqn.feeds.calendars.freshness import bar_ends
 from btdqn.feeds.clock import DAY, time_name
 from btdqn.feeds.live import LiveMarket, bar_start, source_names, split_source, stop_after
+from btdqn.feeds.market import Data, Market
 from btdqn.feeds.sources import is_download
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.defaults import with_task
 from btdqn.rl_core.market.assets import match_assets
-from btdqn.rl_core.market.panel import FIELDS
+from btdqn.rl_core.market.panel import FIELDS, UNLISTED
 from btdqn.rl_core.market.spreads import RECENT_BARS
 from btdqn.studies.deciding.latest import finished, incomplete, is_read_here, latest_market, outage, overdue
-from btdqn.studies.market import Data, Market
 from btdqn.studies.paper.bars import market_of
 from btdqn.studies.paper.journal import Entry
 
@@ -39,7 +39,7 @@ def open_source(
         return Exchanges(agent, names, until, once, clients)
     if not (once or is_read_here(data)):
         raise SettingsError("Frames never get a new bar. Give once=True, or name files or downloads.")
-    return Rereading(agent, data, until, once, reading)
+    return Rereading(agent, data, until, once, reading | {"clients": clients})
 
 
 def _is_past(market: Market, seconds: float) -> bool:
@@ -50,14 +50,16 @@ def _is_past(market: Market, seconds: float) -> bool:
 class Exchanges:
     """The past is taken from the journal, whatever an exchange says of it later."""
 
+    whole_history = False  # whether its markets reach back as far as the source does
+
     def __init__(
         self, agent: Agent, sources: list[Any], until: Any, once: bool, clients: Mapping[str, Any] | None
     ) -> None:
         names = source_names(sources)
         if columns := agent.settings.data_columns:
             raise SettingsError(
-                f"The agent reads {', '.join(columns)}, which an exchange's bars lack. Give the --watch and --column "
-                "that it was trained with, or a file that has them."
+                f"The agent reads {', '.join(columns)}, which an exchange's bars lack. Give the {flag('watch')} and "
+                f"{flag('columns', spelled='--column')} that it was trained with, or a file that has them."
             )
         if agent.task.universe:  # which takes any, in one order for every start
             with_task(agent.settings, len(sources))  # refuses too many
@@ -68,7 +70,10 @@ class Exchanges:
             raise SettingsError(
                 f"The agent trades {', '.join(agent.assets)}. Give one source for each, not {len(names)}."
             )
-        self._agent, self._clients, self.once, self._stop = agent, clients or {}, once, stop_after(until)
+        self._agent = agent
+        self._clients = clients or {}
+        self.once = once
+        self._stop = stop_after(until)
         self._size = parse_interval(pd.Timedelta(seconds=agent.bar_seconds))
 
     def terms(self) -> dict[str, Any]:
@@ -84,7 +89,7 @@ class Exchanges:
     def markets(self, terms: Mapping[str, Any], known: Sequence[Entry], history: int) -> Iterator[Market]:
         """Whenever bars have finished: those, after `history` earlier ones."""
         size, stop = self._size, min(self._stop, bar_start(time.time() * 1000, self._size)) if self.once else self._stop
-        since = bar_start(terms["start"], size, -max(history, RECENT_BARS * (terms["slippage"] is None)))
+        since = bar_start(terms["start"], size, -max(history, RECENT_BARS if terms["measured"] else 0))
         last = [(entry.time, [None] * len(self._sources)) for entry in known[-1:]]
         live = LiveMarket(self._sources, size, since, stop, last, self._clients, terms["universe"])
         recent = deque(known, history)
@@ -115,7 +120,7 @@ class Exchanges:
         start = pd.Timestamp(self._agent.seen[0][0], tz="UTC") if self._agent.seen else None
         frames = {}
         for name, source in zip(market.names, self._sources, strict=True):
-            if market.present is None or market.present[:row, market.names.index(name)].any():
+            if market.prices.listing[row - 1, market.names.index(name)] != UNLISTED:
                 client = self._clients.get(split_source(source)[0])
                 frames[name] = fetch(source, interval=self._size, start=start, end=market.index[row - 1], client=client)
         return Market.of(frames, self._agent.settings)
@@ -124,8 +129,14 @@ class Exchanges:
 class Rereading:
     """The agent sees the past as the source has it now, so that its columns and prices agree."""
 
+    whole_history = True
+
     def __init__(self, agent: Agent, data: Data, until: Any, once: bool, reading: dict[str, Any]) -> None:
-        self._agent, self._data, self._until, self.once, self._reading = agent, data, until, once, reading
+        self._agent = agent
+        self._data = data
+        self._until = until
+        self.once = once
+        self._reading = reading
         self._market = self._read()
 
     def _read(self) -> Market:
@@ -170,4 +181,4 @@ class Rereading:
         return bool(overdue(market)) or (timed and _is_past(market, min(LATE, market.bar_seconds)))
 
     def training_bars(self, market: Market, row: int) -> Market:
-        return replace(market[:row], open_ended=False)
+        return replace(market, open_ended=False)[:row]

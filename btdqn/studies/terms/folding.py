@@ -1,5 +1,6 @@
 """How a walk-forward splits the bars."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -7,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from btdqn.analyzers.samples import check_count
-from btdqn.errors import DataError, SettingsError
+from btdqn.errors import DataError, SettingsError, flag, setting
+from btdqn.feeds.market import Market
 from btdqn.rl_core.defaults import fewest_bars, with_network
 from btdqn.settings import Settings, suggestion
-from btdqn.studies.market import Market
 from btdqn.studies.terms.counts import check_counts
 from btdqn.studies.terms.options import CALENDARS, MOST
 
@@ -19,7 +20,7 @@ FOLDS, FEWEST_TEST_BARS = 5, 100  # by default; folds with fewer bars are merged
 
 def calendar_of(retrain: object) -> str:
     if (name := str(retrain).strip().lower()) not in CALENDARS:
-        raise SettingsError(f"retrain cannot be {retrain!r}.{suggestion(retrain, CALENDARS)}")
+        raise SettingsError(f"{setting('retrain')} cannot be {retrain!r}.{suggestion(retrain, CALENDARS)}")
     return name
 
 
@@ -44,10 +45,12 @@ class Folding:
         check_counts(folds=FOLDS if self.folds is None else self.folds)
         check_count("gap", self.gap, 0)
         if self.test_share is not None and not (isinstance(self.test_share, float) and 0 < self.test_share < 1):
-            raise SettingsError(f"test_share must be between 0 and 1, not {self.test_share!r}.")
+            raise SettingsError(f"{setting('test_share')} must be between 0 and 1, not {self.test_share!r}.")
         for one, other in (("folds", "retrain"), ("test_share", "test_from")):
             if getattr(self, one) is not None and getattr(self, other) is not None:
-                raise SettingsError(f"{one} and {other} say the same thing in two ways. Give one of them.")
+                raise SettingsError(
+                    f"{setting(one)} and {setting(other)} say the same thing in two ways. Give one of them."
+                )
         if self.retrain is not None:
             object.__setattr__(self, "retrain", calendar_of(self.retrain))
 
@@ -74,7 +77,7 @@ class Folding:
             if len(starts) > MOST["folds"]:
                 raise SettingsError(
                     f"Retraining {self.retrain} takes {len(starts):,} folds, over the limit of {MOST['folds']:,}. "
-                    "Retrain less often, or start the test later with --test-from (test_from=)."
+                    f"Retrain less often, or start the test later with {flag('test_from')}."
                 )
         else:
             most = (bars - first) // (FEWEST_TEST_BARS if merging or self.folds is None else 1)
@@ -85,3 +88,9 @@ class Folding:
 
 
 FOLDING_OPTIONS = {field.name for field in fields(Folding)}
+
+
+def split_folding(options: Mapping[str, Any]) -> tuple[Folding, dict[str, Any]]:
+    """The folding that some keywords ask for, and the other keywords."""
+    folding = Folding(**{name: value for name, value in options.items() if name in FOLDING_OPTIONS})
+    return folding, {name: value for name, value in options.items() if name not in FOLDING_OPTIONS}

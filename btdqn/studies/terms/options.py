@@ -7,9 +7,7 @@ from pathlib import Path
 
 from btdqn.feeds.options import Option
 
-# The settings that may change once an agent is trained.
-COSTS = ("fee", "slippage", "cash", "risk_free")
-ORDER_COSTS = ("lot", "fee", "slippage")
+ORDER_COSTS = ("lot", "fee", "slippage")  # those of the cost settings that change an order
 
 MOST = {"seeds": 100, "folds": 1000, "trials": 10**9}  # each seed trains an agent for each fold
 MOST_SEARCHED = 100_000  # trials of one study, whose returns are all held in memory

@@ -6,10 +6,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from btdqn.errors import SettingsError
+from btdqn.errors import SettingsError, flag
 from btdqn.rl_core.defaults import with_network
-from btdqn.rl_core.trading.tasks.catalogue import SHAPE_OF_BARS, task_of
-from btdqn.settings import Settings, checked, read_toml, setting_name, suggestion
+from btdqn.rl_core.portfolio.tasks import SHAPE_OF_BARS, task_of
+from btdqn.settings import Settings, read_toml, setting_name, suggestion
+from btdqn.settings.values import checked
 
 
 class Range(NamedTuple):
@@ -72,7 +73,7 @@ def default_space(settings: Settings, fixed: Collection[str], bars: int) -> Spac
     }
     space = {name: values for name, values in space.items() if name not in fixed and not unsuited.get(name)}
     if not space:
-        raise SettingsError("Every setting of the default search is fixed. Name others with --space (space=).")
+        raise SettingsError(f"Every setting of the default search is fixed. Name others with {flag('space')}.")
     return space
 
 
@@ -123,8 +124,8 @@ def _range(name: str, table: Mapping[str, Any]) -> Range:
 def column_choices(columns: Collection[str], fixed: Collection[str]) -> Space:
     if not columns or "columns" in fixed:
         raise SettingsError(
-            "--choose-columns (choose_columns=) tries each of your own columns in and out. Give some with --column, "
-            "--watch or the setting columns, and leave columns out of the search space."
+            f"{flag('choose_columns')} tries each of your own columns in and out. Give some with "
+            f"{flag('columns', spelled='--column')} or {flag('watch')}, and leave columns out of the search space."
         )
     return {f"{USES}{name}": [True, False] for name in columns}
 

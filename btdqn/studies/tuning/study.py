@@ -14,34 +14,33 @@ from typing import Any
 import pandas as pd
 
 from btdqn import analyzers
-from btdqn.errors import BtdqnError, DataError, SettingsError, extra
+from btdqn.errors import BtdqnError, DataError, SettingsError, extra, setting
 from btdqn.feeds.clock import time_name
-from btdqn.feeds.loader import load
-from btdqn.outputs import check_folder
+from btdqn.feeds.market import Data, Market
+from btdqn.outputs import POINTER, check_folder
 from btdqn.progress import Stages
 from btdqn.rl_core.agent import Agent
 from btdqn.rl_core.defaults import with_task
 from btdqn.rl_core.market.assets import listed
 from btdqn.rl_core.market.landmarks import landmarks_of
 from btdqn.settings import Settings
-from btdqn.storage import claimed
+from btdqn.storage import claimed, expanded
 from btdqn.studies.backtesting import backtest
-from btdqn.studies.engines import benchmark_of
-from btdqn.studies.market import Data, Market, with_own_columns
 from btdqn.studies.result import Result
-from btdqn.studies.terms.costs import Costs
 from btdqn.studies.terms.counts import check_counts
-from btdqn.studies.terms.folding import Folding
+from btdqn.studies.terms.folding import Folding, split_folding
 from btdqn.studies.terms.options import MOST_SEARCHED
+from btdqn.studies.terms.trading import Terms
+from btdqn.studies.training import check_used, with_inputs
 from btdqn.studies.tuning.space import Space, column_choices, default_space, read_space, size, with_trial
 from btdqn.studies.tuning.trials import COMPLETE, FAILED, PRUNED, Trial, TrialSettings, pruning_thresholds, run_trial
 from btdqn.studies.tuning.winner import write_winner
-from btdqn.studies.walk_forward import split_options, train_chain
+from btdqn.studies.walk_forward import train_chain
 from btdqn.workers import Workers
 
 with extra("tune"):
     from btdqn.studies.tuning import search
-    from btdqn.studies.tuning.study_storage import SPACE_OF_FORMAT_1, TASK_OF_FORMAT_1, StudyStorage, defaults_of
+    from btdqn.studies.tuning.study_storage import EARLIER_TASK, SPACE_OF_FORMAT_1, StudyStorage, defaults_of
 
 
 def tune(
@@ -65,19 +64,24 @@ def tune(
     columns in and out. Other keywords are those of `train`, and the folding options of `walk_forward`. The winner's
     settings are written to best.toml in the folder.
     """
-    older, data = defaults_of(out), with_own_columns(data, options)
-    folding, settings = split_options(preset, options, Settings(**older))
+    older = defaults_of(out)
+    folding, options = split_folding(options)
     check_counts({"trials": MOST_SEARCHED}, trials=trials)
     check_folder(out, "tune")
     if not (isinstance(holdout, float) and 0 < holdout < 1):
-        raise SettingsError(f"holdout is the share of the bars to keep out, between 0 and 1, not {holdout!r}.")
+        raise SettingsError(
+            f"{setting('holdout')} is the share of the bars to keep out, between 0 and 1, not {holdout!r}."
+        )
     own = None if space is None else read_space(space, options.keys() - {"columns"})
-    if own and "columns" in own:  # all are read, and each trial takes its own
-        settings = settings.updated(columns=dict.fromkeys(chain(settings.columns, *own["columns"])))
-    if older and not settings.task:
-        data = load(data, needed=settings.data_columns)
-        settings = settings.updated(task=TASK_OF_FORMAT_1) if len(data) > 1 else settings
-    market, pool = Market.of(data, settings), Workers.of(workers)
+    # All the columns of the space are read, and each trial takes its own.
+    assets, settings = with_inputs(data, preset, options, Settings(**older), [*chain(*(own or {}).get("columns", ()))])
+    resumed = (expanded(out) / POINTER).exists()
+    if not settings.task and len(assets) > 1 and (older or (resumed and settings.max_position < 1)):
+        settings = settings.updated(task=EARLIER_TASK)
+    market = Market.of(assets, settings)
+    if not resumed:  # a study goes on with the settings that it began with
+        check_used(settings, market, options.keys())
+    pool = Workers.of(workers)
     early = market[: len(market) - round(len(market) * holdout)]
     if len(market) - len(early) < 2:
         raise DataError(f"Too few bars: of {len(market)}, fewer than 2 are held out. Give a longer history.")
@@ -106,11 +110,12 @@ def tune(
     result = backtest(agent, market, start=market.index[len(early)], trials=looks, thorough=True, workers=pool)
     report("Held-out bars", 1, 1)
 
-    found = _findings(tried, best, early, common) | {"holdout_start": result.facts["start"]}
+    found = _findings(tried, best, early, common) | {"holdout_start": result.summary["start"]}
     notes = _sentences(found, tried, best, looks, is_default=bool(defaults) and best.number == 0)
-    notes += [f"The space holds only {len(tried)} different trials."] * (len(tried) < trials)
-    result.facts["notes"].extend([*notes, written])
-    result.facts |= {"tuning": found, "preset": preset, "folding": folding.as_dict() | {"folds": len(common.spans)}}
+    if len(tried) < trials:
+        notes.append(f"The space holds only {len(tried)} different trials.")
+    result.summary["notes"].extend([*notes, written])
+    result.summary |= {"tuning": found, "preset": preset, "folding": folding.as_dict() | {"folds": len(common.spans)}}
     result.agent = agent
     return result
 
@@ -118,7 +123,7 @@ def tune(
 def _fingerprint(market: Market) -> str:
     prices, names = market.prices, ", ".join(market.names)
     digest = hashlib.sha256(market.times.tobytes() + prices.bars.tobytes())
-    if prices.listing is not None:
+    if prices.universe:
         digest.update(prices.listing.tobytes() + prices.members.tobytes() + names.encode(errors="replace"))
         names = listed(market.names)
     span = " to ".join(time_name(time) for time in market.index[[0, -1]])
@@ -173,14 +178,14 @@ def _train(early: Market, common: TrialSettings, folding: Folding, best: Trial, 
 def _findings(tried: Sequence[Trial], best: Trial, early: Market, common: TrialSettings) -> dict[str, Any]:
     """How much of the winner's score is the luck of having picked it. Pruned trials count."""
     first = common.spans[0][1]
-    costs = Costs.of(common.settings, early.prices, first)
-    benchmark = analyzers.bar_returns(benchmark_of(early, first, costs, common.settings.price_limit))
+    benchmark = analyzers.bar_returns(Terms.of(early, common.settings, first).benchmark(first))
     scored = {trial.number: trial.returns for trial in tried if trial.returns is not None}
-    returns, deflated, overfitting = pd.DataFrame(scored, benchmark.index, dtype=float), None, None
+    returns = pd.DataFrame(scored, benchmark.index, dtype=float)
+    deflated = overfitting = None
     with suppress(BtdqnError):  # too few trials or bars
         overfitting = analyzers.overfitting_probability(returns)
     with suppress(BtdqnError):
-        deflated = analyzers.deflated_lead(returns, best.number, benchmark, risk_free=costs.risk_free)
+        deflated = analyzers.deflated_lead(returns, best.number, benchmark, risk_free=common.settings.risk_free)
     table = [
         {key: getattr(trial, key) for key in ("number", "state", "sharpe", "settings")}
         | ({} if trial.held is None else {"held": trial.held})

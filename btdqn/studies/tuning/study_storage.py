@@ -26,7 +26,7 @@ FORMAT = 2
 # Where today's differ:
 DEFAULTS_OF_FORMAT_1 = {"slippage": 0.0, "half_life": 10_000, "screening": None, "min_evidence": 1.0, "gamma": 0.9}
 SPACE_OF_FORMAT_1: Space = {"min_evidence": [None, 0.5, 1.0, 2.0]}
-TASK_OF_FORMAT_1 = "rotation"  # for several assets
+EARLIER_TASK = "rotation"  # of several assets in format 1, and with max_position until it was refused
 PIECE = 60_000  # characters: MySQL's TEXT holds 65,535
 
 
@@ -114,9 +114,10 @@ def defaults_of(folder: str | os.PathLike[str]) -> dict[str, Any]:
 
 def _in_todays_terms(stored: dict[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:
     """A setting that came after the study began had its default, or the value that does as that release did."""
-    began, older = stored["terms"], stored["format"] == 1
-    if older and not began["task"] and now["task"] == TASK_OF_FORMAT_1:
-        began = began | {"task": TASK_OF_FORMAT_1}
+    began = stored["terms"]
+    older = stored["format"] == 1
+    if not began["task"] and now["task"] == EARLIER_TASK:
+        began = began | {"task": EARLIER_TASK}
     defaults = json.loads(json.dumps(asdict(Settings()))) | (DEFAULTS_OF_FORMAT_1 if older else {})
     newer = (name for name in defaults if name in now and f"the space of {name}" not in began)
     return {name: defaults[name] for name in newer} | began

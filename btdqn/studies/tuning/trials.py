@@ -8,11 +8,11 @@ import numpy as np
 
 from btdqn import analyzers
 from btdqn.errors import BtdqnError
-from btdqn.rl_core.agent import Agent
+from btdqn.feeds.market import Market
 from btdqn.settings import Settings
-from btdqn.studies.engines import Record, check_columns, through_backtrader, through_simulator
-from btdqn.studies.market import Market
-from btdqn.studies.terms.costs import Costs
+from btdqn.studies.engines import check_columns, through_backtrader, through_simulator
+from btdqn.studies.record import Record
+from btdqn.studies.terms.trading import Terms
 from btdqn.studies.training import train_with
 from btdqn.studies.tuning.space import with_trial
 
@@ -52,21 +52,21 @@ def run_trial(
     market: Market, common: TrialSettings, number: int, changes: dict[str, Any], thresholds: Sequence[float]
 ) -> Trial:
     """A pruned trial trains no more agents. Its last one trades on to the end, so all trials cover the same bars."""
-    schedule: list[tuple[int, Agent]] = []
     steps: list[float] = []
     try:
         settings = with_trial(common.settings, changes)
         market = market.only(settings.columns)
-        costs = Costs.of(settings, market.prices, common.spans[0][1])
-        for fold, (rows, start) in enumerate(common.spans):
-            if schedule:
-                steps.append(_sharpe(through_simulator(market[: start + 1], schedule, costs)))
-                if thresholds and fold >= FEWEST_FOLDS and steps[-1] < thresholds[fold - 1] - TIE:
-                    break
-            earlier = schedule[-1][1] if schedule and common.continuing else None
+        (rows, start), *later = common.spans
+        schedule = [(start, train_with(market[rows], settings))]
+        terms = Terms.of(market, settings, *schedule[0])
+        for fold, (rows, start) in enumerate(later, 1):
+            steps.append(_sharpe(through_simulator(terms.until(start + 1), schedule)))
+            if thresholds and fold >= FEWEST_FOLDS and steps[-1] < thresholds[fold - 1] - TIE:
+                break
+            earlier = schedule[-1][1] if common.continuing else None
             schedule.append((start, train_with(market[rows], settings, earlier)))
         check_columns(market, schedule)
-        record = through_backtrader(market, schedule, costs)
+        record = through_backtrader(terms, schedule)
     except BtdqnError as error:  # settings that clash with each other, or need more bars
         return Trial(number, changes, FAILED, error=str(error))
     state = COMPLETE if len(schedule) == len(common.spans) else PRUNED

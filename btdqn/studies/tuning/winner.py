@@ -23,13 +23,15 @@ def write_winner(folder: Path, settings: Settings, best: Trial, tried: Sequence[
         scratch.write_bytes(text.encode())
     kept = with_trial(settings, best.settings).columns
     unused = [name for name in settings.columns if name not in kept]
-    chosen = f" It does without {', '.join(unused)}." * bool(unused)
+    chosen = f" It does without {', '.join(unused)}." if unused else ""
     return f"The winner's settings are in {BEST} in the study's folder, for --config.{chosen}"
 
 
 def _toml(settings: Settings, trial: Trial) -> str:
     """What differs from the defaults. JSON's strings, numbers and lists are TOML's too, but TOML has no null."""
-    own, usual = asdict(with_trial(settings, trial.settings)), asdict(Settings())
+    chosen = with_trial(settings, trial.settings)
+    own = {name: value for name, value in asdict(chosen).items() if name not in chosen.unused}
+    usual = asdict(Settings())
     values = {name: value for name, value in own.items() if value != usual[name] or value != getattr(settings, name)}
     lines = (f"{name} = {json.dumps('none' if v is None else v, ensure_ascii=False)}\n" for name, v in values.items())
     return f"# The settings of trial {trial.number}, the winner of a study.\n{''.join(lines)}"
