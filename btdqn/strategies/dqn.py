@@ -242,7 +242,7 @@ class DQNStrategy(bt.Strategy):
         buffer = self._buffer
         overlay = self._overlay
         bars = round(1 / (1 - trader.agent.settings.discount)) if self.p.cooldown is None else self.p.cooldown
-        overlay.follow_foreign_orders(buffer.count + bars)
+        overlay.follow_foreign_orders(buffer.count + bars, buffer.close)
         overlay.show()
         trader.step(buffer.row, buffer.close, equity, new_bar=True)
         own = trader.target.copy()

@@ -22,7 +22,7 @@ class Overlay:
         self.cooling: dict[int, tuple[int, float]] = {}  # by asset: the row from which a side may grow again, and which
         self.is_active = False  # whether anything is resized or cooling down
 
-    def follow_foreign_orders(self, until: int) -> None:
+    def follow_foreign_orders(self, until: int, close: np.ndarray) -> None:
         """The agent keeps what the user's orders have left. What they have sold cools down until that row."""
         while self._manager.foreign:
             asset, before = self._manager.foreign.popitem()
@@ -30,8 +30,9 @@ class Overlay:
             self._own[asset] *= kept if kept > 0 else np.nan
             if kept < 1:
                 self.cooling[asset] = until, np.sign(before)
-            if kept <= 0:  # or a rotation's equal parts would go on without this one
+            if kept <= 0:  # or equal parts would go on without this one
                 self._state["refused"] = True
+                self._manager.account.pending[asset] = before * close[asset]
 
     def show(self) -> None:
         """Put the agent's own positions into the account, for its decision."""

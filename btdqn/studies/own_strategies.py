@@ -90,8 +90,9 @@ class OwnStrategy:
         market = terms.market
         ready = len(market) if log.ready is None else log.ready
         rows = sorted({order.row for order in log.orders if ready <= order.row < len(market) - 1})[:FIRST_ORDERS]
+        last_listing = int((market.prices.listing == LISTED).argmax(axis=0).max())  # so that it has the same feeds
         for row in rows[:: -(-len(rows) // PROOFS) or 1]:
-            other = replace(terms, market=_mirrored(market[: row + 1 + BARS_AFTER], row))
+            other = replace(terms, market=_mirrored(market[: max(row, last_listing) + 1 + BARS_AFTER], row))
 
             def again(other: Terms = other, row: int = row) -> list[Placed]:
                 return [order for order in self._run(other, start)[1].orders if order.row <= row]

@@ -53,6 +53,8 @@ class Result:
         facts: Mapping[str, Any],
         verdicts: Sequence[Verdict] = (),
         reasons: pd.DataFrame | None = None,
+        *,
+        bought_once: bool = True,
     ) -> Self:
         """`facts` are the part of the summary that does not follow from the tables, or the whole of a stored one."""
         trades = record.trades(list(bars) if TASKS[facts["task"]].spread else [], reasons)
@@ -69,6 +71,9 @@ class Result:
                 "information_ratio": _information_ratio(record.equity, benchmark),
                 "contributions": contributions.to_dict(),
             }
+            if bought_once and len(benchmark) > 1:
+                fee = summary["costs"]["fee"]
+                summary["benchmark"]["fees"] = benchmark.iloc[0] * fee / (1 + fee)
         tables = record.positions, record.fills, trades, contributions, record.closes
         return cls(record.equity, benchmark, *tables, bars, summary)
 

@@ -164,6 +164,6 @@ def _continuing(earlier: Agent, settings: Settings, assets: int) -> Settings:
     limits = () if earlier.task.universe else LIMITS
     changed += [name for name in limits if bool(getattr(settings, name)) != bool(getattr(own, name))]
     if changed:
-        was = ", ".join(setting(name, getattr(own, name)) for name in changed)
+        was = ", ".join(setting(name, "none" if getattr(own, name) is None else getattr(own, name)) for name in changed)
         raise SettingsError(f"The agent to resume was built with {was}, which cannot change. Train a new one.")
     return settings

@@ -22,7 +22,7 @@ IN_PERCENT = {
 def _of_setting(row: dict[str, str]) -> Option:
     name = row["name"]
     choices: dict[Any, str] = {choice: choice for choice in filter(None, row["choices"].split(", "))}
-    if settings.Settings.__annotations__[name] in (bool, bool | None):
+    if settings.Settings.__dataclass_fields__[name].type in (bool, bool | None):
         choices = {True: "yes", False: "no"}
     label = name.replace("_", " ").capitalize()
     usage = f"--{name.replace('_', '-')} VALUE"

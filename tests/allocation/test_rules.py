@@ -227,10 +227,13 @@ def test_spreads_do_not_depend_on_which_other_assets_come_and_go():
     np.testing.assert_allclose(joined.equity[:-20], alone.equity[:-20], rtol=1e-9)
 
 
-def test_an_asset_that_is_listed_during_the_test_pays_its_price_step():
+def test_an_asset_that_is_listed_during_the_test_pays_its_price_step_once_50_bars_show_it():
     data = market(3) | {"new": penny(9)[200:]}
     fills = assert_agree(busy_allocator(market(3)), data).fills.query("asset == 'new'")
-    assert (fills["fee"] / (fills["size"] * fills["price"]).abs()).min() > 0.004
+    rates = fills["fee"] / (fills["size"] * fills["price"]).abs()
+    measured = fills["time"].dt.tz_localize(None) > data["new"].index[49].tz_localize(None)
+    assert measured.sum() > 10 and rates[measured].min() > 0.004
+    assert rates[~measured].tolist() == pytest.approx([0.001] * (~measured).sum())
 
 
 def test_a_halted_assets_part_waits_for_it():

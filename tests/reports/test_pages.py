@@ -108,8 +108,12 @@ def test_a_tuned_run_shows_its_search(tmp_path, score):
 
 
 def test_a_million_bars_stay_small_and_keep_their_extremes(tmp_path):
-    result = scripted(1_000_000, every=10, freq="min")
-    result.equity.iloc[[123_457, 765_433]] = 99_999.0, 1234.0
+    def with_extremes(record, _):
+        equity = record.equity.copy()
+        equity.iloc[[123_457, 765_433]] = 99_999.0, 1234.0
+        return {"equity": equity}
+
+    result = scripted(1_000_000, every=10, freq="min", changed=with_extremes)
     bars = result.bars["X"]
     page = write_report(result, tmp_path / "a.html")
     assert page.stat().st_size < 15e6

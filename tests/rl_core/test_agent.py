@@ -117,7 +117,7 @@ def test_a_warm_up_on_a_made_up_market_adds_no_seen_span():
 
 
 def test_resuming_refuses_another_network_or_number_of_assets():
-    with pytest.raises(btdqn.SettingsError, match=r"hidden=.*max_hold=None"):
+    with pytest.raises(btdqn.SettingsError, match=r"hidden=.*max_hold=none"):
         btdqn.train(BARS, resume=train(), hidden=8, max_hold=3)
     with pytest.raises(btdqn.DataError, match="trades 1 assets"):
         btdqn.train(market(2), resume=train())

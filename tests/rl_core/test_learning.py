@@ -23,7 +23,8 @@ def puzzle(seed=0, bars=3000):
 @pytest.mark.parametrize("encoder", ["linear", "mlp", "cnn", "rnn", "gru", "lstm", "transformer"])
 def test_each_encoder_learns_what_it_can_express(encoder):
     bars = puzzle()
-    quick = {"members": 1, "hidden": 16, "batch": 64, "learning_rate": 0.03, "gamma": 0.0}
+    quick = {"members": 1, "batch": 64, "learning_rate": 0.03, "gamma": 0.0}
+    quick |= {} if encoder == "linear" else {"hidden": 16}
     agent = btdqn.train(bars[:2000], encoder=encoder, history=4, **BLIND, **quick)
     score = accuracy(btdqn.simulate(agent, bars), bars["side"])
     assert score < 0.8 if encoder == "linear" else score > 0.95

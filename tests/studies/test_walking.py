@@ -39,7 +39,7 @@ def test_later_bars_change_nothing_earlier():
     changed = pd.concat([bars[:750], gappy(1, bars=1000)[750:]])
     results = [btdqn.walk_forward(data, continuing=True, **QUICK) for data in (bars, changed)]
     assert results[0].equity[:250].equals(results[1].equity[:250])
-    assert [len(agent.episodes["reward"]) for agent in results[0].agents.values()] == [2, 4, 6, 8, 10]
+    assert [len(agent.episodes["reward"]) for agent in results[0].schedule.values()] == [2, 4, 6, 8, 10]
 
 
 def test_a_drawdown_halt_lasts_across_folds():

@@ -95,9 +95,5 @@ def _result(terms: Terms, records: Sequence[Record], facts: dict[str, Any], reas
     told = [*market.notes, *facts.get("notes", ()), *terms.spread_notes(first)]
     facts["notes"] = [*audit.notes, *told, *findings.of_bars(market, first)]
     bars = {name: market.frame(asset, np.s_[first:]) for asset, name in enumerate(market.names)}
-    result = Result.of(record, benchmark, bars, facts, verdicts, reasons)
-    if len(benchmark) > 1 and (
-        market.benchmark or not market.prices.universe
-    ):  # else it trades again as the set changes
-        result.summary["benchmark"]["fees"] = terms.settings.cash * terms.settings.fee / (1 + terms.settings.fee)
-    return result
+    trades_once = bool(market.benchmark) or not market.prices.universe  # equal weights trade again as the set changes
+    return Result.of(record, benchmark, bars, facts, verdicts, reasons, bought_once=trades_once)

@@ -171,7 +171,7 @@ class _Session:
         if not entries:
             self.journal.path.unlink()
             return None
-        terms = {name: getattr(self.given.settings, name) for name in COSTS} | terms
+        terms = {"format": FORMAT} | {name: getattr(self.given.settings, name) for name in COSTS} | terms
         first = next((row for row, entry in enumerate(entries) if entry.decision), None)
         if older["format"] < 3 and first is not None:  # which kept no copy of the agent as it traded
             leading = market_of(entries[: first + 1], terms, self.given.settings)
