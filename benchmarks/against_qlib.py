@@ -30,6 +30,15 @@ def qlib_python():
     return python
 
 
+def repriced_at_close(result):
+    """The Sharpe ratio, had each order filled at its bar's close. Its share of the equity stays as it was."""
+    fills = result.fills
+    closes = result.closes.stack()[list(zip(fills["time"], fills["asset"], strict=True))].to_numpy()
+    missed = (fills["size"] * (closes - fills["price"])).groupby(fills["time"]).sum()
+    returns = result.equity.diff().sub(missed, fill_value=0) / result.equity.shift()
+    return btdqn.analyzers.performance((1 + returns.fillna(0)).cumprod())["sharpe"]
+
+
 def allocate(file, seed, assets=None):
     """Runs in a process of its own, whose CPU seconds and peak memory count from its start."""
     market = dict(list(btdqn.read_market(file, columns=["member"]).items())[:assets])
@@ -39,6 +48,7 @@ def allocate(file, seed, assets=None):
     cpu, gigabytes = sum(os.times()[:4]), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     found = {
         "sharpe": result.summary["agent"]["sharpe"],
+        "at_close": repriced_at_close(result),
         "turnover": result.summary["agent"]["turnover"],
         "equal_weights": result.summary["benchmark"]["sharpe"],
         "period": [f"{day:%F}" for day in result.equity.index[[0, -1]]],
@@ -62,9 +72,10 @@ def ours(file, seed, assets=None):
 def comparison(runs, equal_weights):
     rows = [["Equal weights", f"{equal_weights:.2f}", "", "", "", ""]]
     for name, run in runs.items():
-        ratios = f"{run['sharpe']:.2f}", f"{run['sharpe'] - equal_weights:+.2f}"
+        ratios = f"{run['sharpe']:.2f}", f"{run['at_close']:.2f}"
         rows.append([name, *ratios, f"{run['turnover']:.0f}", f"{run['cpu']:.0f}", f"{run['gigabytes']:.2f}"])
-    return table(["CSI 300, 2017-01 to 2020-07", "Sharpe ratio", "Gain", "Turnover a year", "CPU s", "Peak GB"], rows)
+    columns = "Sharpe ratio, at the open", "At the close", "Turnover a year", "CPU s", "Peak GB"
+    return table(["CSI 300, 2017-01 to 2020-07", *columns], rows)
 
 
 def main():

@@ -1,7 +1,8 @@
 """`python -I qlib_peer.py FILE`: Qlib's published LightGBM recipe on a long table of CSI 300 bars, as one JSON line.
 
 It runs in a venv that has pyqlib and not btdqn. The settings are those of Qlib's
-examples/benchmarks/LightGBM/workflow_config_lightgbm_Alpha158.yaml, but for the fees and the number of threads.
+examples/benchmarks/LightGBM/workflow_config_lightgbm_Alpha158.yaml, but for the fees and the number of threads. It is
+traded twice: at the next close, as published, and at the next open, as btdqn is.
 """
 
 import contextlib
@@ -31,7 +32,7 @@ LIGHTGBM = {
     "lambda_l2": 580.9768,
     "num_threads": 1,  # published: 20, but threads that wait would add to its CPU seconds
 }
-EXCHANGE = {"deal_price": "close", "limit_threshold": 0.095, "open_cost": 0.001, "close_cost": 0.001, "min_cost": 0}
+EXCHANGE = {"limit_threshold": 0.095, "open_cost": 0.001, "close_cost": 0.001, "min_cost": 0}
 CASH = 100_000_000
 
 
@@ -72,7 +73,7 @@ def write_lines(file, lines):
 
 
 def recipe(folder):
-    """Qlib's daily report of the test years."""
+    """Yields Qlib's daily report of the test years, with fills at the open and then at the close."""
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # Qlib imports MLflow, which would report its use
 
     import qlib
@@ -90,10 +91,12 @@ def recipe(folder):
     model = LGBModel(**LIGHTGBM)
     with mock.patch("qlib.contrib.model.gbdt.R"):  # else `fit` opens a tracking store to log its losses
         model.fit(dataset, verbose_eval=0)
-    strategy = TopkDropoutStrategy(signal=model.predict(dataset), topk=50, n_drop=5)
+    signal = model.predict(dataset)
     cash_returns = pd.Series(0.0, D.calendar())  # it needs a benchmark, the file has no index, and no trade reads it
-    report, _ = backtest_daily(*TEST, strategy, account=CASH, benchmark=cash_returns, exchange_kwargs=EXCHANGE)
-    return report
+    for price in ("open", "close"):
+        strategy = TopkDropoutStrategy(signal=signal, topk=50, n_drop=5)
+        exchange = EXCHANGE | {"deal_price": price}
+        yield backtest_daily(*TEST, strategy, account=CASH, benchmark=cash_returns, exchange_kwargs=exchange)[0]
 
 
 def figures(report):
@@ -114,8 +117,10 @@ def main(file):
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
             pool.submit(convert, file, Path(folder)).result()
         converted = os.times()
-        found = figures(recipe(Path(folder)))
+        reports = recipe(Path(folder))
+        found = figures(next(reports))
         cpu = sum(os.times()[:4]) - converted.children_user - converted.children_system
+        found["at_close"] = figures(next(reports))["sharpe"]
     print(json.dumps(found | {"cpu": cpu, "gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20}))
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import btdqn
 from btdqn.settings import Settings, describe, preset_names, read_toml
+from tests.markets import market
 
 
 def test_values_are_read_as_users_type_them():
@@ -71,3 +72,18 @@ def test_toml_nested_too_deeply_is_refused(tmp_path):
     (file := tmp_path / "deep.toml").write_text("hidden = " + "[" * 5000 + "]" * 5000)
     with pytest.raises(btdqn.SettingsError, match="not valid"):
         read_toml(file)
+
+
+@pytest.mark.parametrize(
+    "unused",
+    [
+        *({"epsilon": 0.5}, {"epsilon_decay": 0.5}, {"epsilon_end": 0.2}, {"replay": 5000}, {"parallel": 3}),
+        *({"update_every": 7}, {"episode_bars": 50}, {"end_below": 0.5}, {"max_position": 0.1}),
+        *({"hidden": 8, "encoder": "linear"}, {"priority_alpha": 0.3, "task": "rotation"}),
+    ],
+    ids=lambda unused: next(iter(unused)),
+)
+def test_a_setting_that_would_do_nothing_is_refused(unused):
+    with pytest.raises(btdqn.SettingsError) as refusal:
+        btdqn.train(market(8), **unused)
+    assert refusal.value.options[0] == next(iter(unused))

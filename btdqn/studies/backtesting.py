@@ -36,8 +36,9 @@ def backtest(
 ) -> Result:
     """Run an agent, a `{start: agent}` schedule, or any Backtrader strategy with its `params`, through Backtrader.
 
-    The other keywords are the cost settings and the fields of `BacktestOptions`. `baselines` are Backtrader strategies
-    to set beside it. `thorough` adds other fees and, for agents, simple rules and a bar of delay.
+    The other keywords are the cost settings and the fields of `BacktestOptions`. A strategy also takes
+    `eligible`. `baselines` are Backtrader strategies to set beside it.
+    `thorough` adds other fees and, for agents, simple rules and a bar of delay.
     """
     others = baselines_of(baselines)
     if is_strategy(agent):
@@ -72,8 +73,9 @@ def add_baselines(result: Result, terms: Terms, strategies: Sequence[OwnStrategy
 
 def _of_strategy(strategy: OwnStrategy, data: Data, given: Mapping[str, Any], thorough: bool) -> tuple[Terms, Result]:
     costs, rest = split_costs(given)
+    members = {"eligible": rest.pop("eligible", None)}  # an agent has its own
     options = BacktestOptions.of(rest)
-    assets, settings = with_inputs(data, None, costs | options.own_columns)
+    assets, settings = with_inputs(data, None, costs | members | options.own_columns)
     market = replace(options, columns=None, watch=None, delay=None).market(assets, settings)
     start = 0 if options.start is None else market.row_of(options.start)
     if start > len(market) - 2:

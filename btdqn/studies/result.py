@@ -71,8 +71,8 @@ class Result:
                 "information_ratio": _information_ratio(record.equity, benchmark),
                 "contributions": contributions.to_dict(),
             }
-            if bought_once and len(benchmark) > 1:
-                fee = summary["costs"]["fee"]
+            if bought_once:
+                fee = summary["costs"]["fee"] if len(benchmark) > 1 else 0.0
                 summary["benchmark"]["fees"] = benchmark.iloc[0] * fee / (1 + fee)
         tables = record.positions, record.fills, trades, contributions, record.closes
         return cls(record.equity, benchmark, *tables, bars, summary)

@@ -50,7 +50,7 @@ def train(
     """
     earlier = None if resume is None else as_agent(resume)
     source, chosen = training_source(data, preset, settings, earlier.settings if earlier else None)
-    check_used(chosen, source, settings)
+    check_used(_continuing(earlier, chosen, len(source.names)) if earlier else chosen, source, settings)
     return train_with(source, chosen, earlier, progress)
 
 

@@ -286,3 +286,22 @@ def test_the_observer_shows_a_lone_asset():
     cerebro.addobserver(btdqn.QValues)
     done, _ = run_cerebro(data, agent=busy_allocator(data), cerebro=cerebro)
     assert np.nanmax(done.observers[0].lines.long.array) > 0 > np.nanmin(done.observers[0].lines.long.array)
+
+
+@pytest.mark.parametrize(
+    "start", ["2015-10-01", "2015-10-02", "2015-10-03", "2015-10-05"], ids="Thu Fri Sat Mon".split()
+)
+def test_a_holder_of_stocks_and_a_coin_is_invested_whichever_day_it_starts(start):
+    data = market(4) | {"coin": gappy(7, 560, "D")}
+    result = btdqn.backtest(busy_allocator(data, min_evidence=100), data, start=start)
+    assert result.weights.loc["2015-10-07"].tolist() == pytest.approx([0.2] * 5, abs=0.025)
+    assert result.equity.iloc[-1] == pytest.approx(result.benchmark.iloc[-1], rel=0.02)
+
+
+@pytest.mark.parametrize("month", ["2016-04", "2016-05", "2015-08"], ids=["Friday", "Sunday", "Saturday"])
+def test_a_new_stock_gets_its_part_in_a_month_that_begins_around_a_weekend(month):
+    begin = pd.Timestamp(month)
+    data = market(4) | {"coin": gappy(7, 560, "D")}
+    agent = busy_allocator(data, 120, min_evidence=100)
+    weights = btdqn.backtest(agent, data | {"new": gappy(9)[begin - pd.Timedelta(days=15) :]}).weights
+    assert weights.loc[begin + pd.Timedelta(days=6)].tolist() == pytest.approx([1 / 6] * 6, abs=0.025)

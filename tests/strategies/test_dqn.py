@@ -10,7 +10,7 @@ import torch
 
 import btdqn
 from btdqn.feeds import ArrayFeed, make_feed
-from tests.markets import TASKS, busy_agent, gappy, market, run_cerebro, signalled
+from tests.markets import TASKS, busy_agent, busy_allocator, gappy, market, run_cerebro, signalled
 
 pytestmark = pytest.mark.filterwarnings("ignore::btdqn.BtdqnWarning")
 
@@ -376,3 +376,20 @@ def test_the_advice_on_a_sales_tax_or_a_rebate_ends_the_warning(agent, data, sch
     (text,) = said(agent)
     assert f"commission is {paid}" in text and text.endswith(f"fee={advised}.")
     assert said(busy_agent(data, fee=advised)) == []
+
+
+@pytest.mark.parametrize("task", ["single", "allocation"])
+def test_its_orders_are_in_the_brokers_list_and_are_notified_as_submitted(task):
+    class Listening(btdqn.DQNStrategy):
+        def __init__(self):
+            self.heard = {}
+
+        def notify_order(self, order):
+            self.heard.setdefault(order.ref, []).append(order.getstatusname())
+
+    data = market(1 if task == "single" else 4)
+    agent = busy_agent(data) if task == "single" else busy_allocator(data)
+    strategy, ledger = run_cerebro(data, Listening, agent=agent)
+    filled = [ref for ref, heard in strategy.heard.items() if heard == ["Submitted", "Accepted", "Completed"]]
+    assert len(filled) == len(ledger["fills"]) > 10
+    assert [order.ref for order in strategy.broker.orders if order.status == order.Completed] == filled

@@ -52,7 +52,7 @@ def account_at(result, time, settings):
     return account | {"entries": entries, "peak": peak or None, "halted": halted}
 
 
-def sent_by_backtest(agent, data):
+def sent_by_backtest(agent, data, slippage):
     """The result, and by bar the net orders that the strategy sent and whether one sent before had failed."""
     sent, send = {}, OrderManager.send
 
@@ -63,20 +63,20 @@ def sent_by_backtest(agent, data):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(OrderManager, "send", recording)
-        result = btdqn.backtest(agent, data, slippage=0)
+        result = btdqn.backtest(agent, data, slippage=slippage)
     orders = pd.DataFrame(sent).T.reindex(index=result.equity.index, columns=result.positions.columns).fillna(0.0)
     return result, orders, (result.positions.diff() - orders.shift()).abs().max(axis=1) > 1e-9
 
 
-def assert_decides_as_backtest(agent, data, times=None):
-    result, orders, unfilled = sent_by_backtest(agent, data)
+def assert_decides_as_backtest(agent, data, times=None, slippage=0):
+    result, orders, unfilled = sent_by_backtest(agent, data, slippage)
     times = [*filter(times, orders.index)][:50]
     assert len(times) == 50
     assert orders.loc[times].any(axis=1).sum() >= (1 if agent.holds else 8)
     for moment in times:
         account = account_at(result, moment, agent.settings) | {"resize": unfilled[moment]}
         seen = {name: bars for name, bars in until(data, moment).items() if len(bars)}
-        decision = btdqn.decide(agent, seen, slippage=0, allow_stale=True, **account)
+        decision = btdqn.decide(agent, seen, slippage=slippage, allow_stale=True, **account)
         assert decision.time == moment
         expected = orders.loc[moment]
         np.testing.assert_allclose(
@@ -298,3 +298,8 @@ def test_the_command_asks_a_runs_agent_at_once_and_prints_a_table_csv_or_json(tm
     lines = printed("--allow-stale", "--csv").stdout.splitlines()
     assert lines[0] == "asset,price,held,order,target,weight,value,reasons,time"
     assert [line.split(",")[0] for line in lines[1:]] == [f"'{name}" for name in expected.table.index]
+
+
+def test_it_pays_the_spreads_that_a_backtest_had_measured_by_then():
+    data = {name: (bars / 100).round(2).assign(volume=1.0) for name, bars in market(5, bars=260).items()}
+    assert_decides_as_backtest(busy_allocator(data, scale=3), data, slippage=None)

@@ -12,6 +12,7 @@ import btdqn
 from btdqn import DataError, SettingsError
 from btdqn.cli import main
 from tests.markets import BUSY, busy_agent, gappy, market, ragged, run_cerebro, signalled
+from tests.universes import eventful
 
 BARS = gappy()
 SOURCE = """
@@ -225,3 +226,36 @@ def test_the_commands_take_the_users_code(tmp_path, monkeypatch):
     assert "Did you mean 'Cross'" in command("backtest mine.py:Crosss A.csv", 1)
     assert "Write it like mine.py:MyRule" in command("backtest mine.py A.csv", 1)
     assert "a plain value" in command("backtest mine.py:Cross(period=open('x')) A.csv", 1)
+
+
+class HoldsAll(bt.Strategy):
+    def next(self):
+        for feed in self.datas:
+            if len(feed) and not self.getposition(feed):
+                self.order_target_percent(feed, 0.15)
+
+
+def test_a_strategy_does_not_wait_for_the_last_listing_and_keeps_to_the_members():
+    data = eventful()
+    days = data["S0"].index
+    held = btdqn.backtest(HoldsAll, data, eligible="member").positions > 0
+    first_and_last = {name: (held[name].idxmax(), held[name][::-1].idxmax()) for name in data}
+    assert first_and_last["S0"] == (days[1], days[-1])
+    assert first_and_last["S1"] == (days[216], days[-1])  # it lists
+    assert first_and_last["S4"] == (days[1], days[245])  # it leaves the members
+    assert first_and_last["S5"] == (days[231], days[-1])  # it joins them
+
+
+def test_a_strategys_delisted_asset_goes_at_its_last_close():
+    data = eventful()
+    result = btdqn.backtest(HoldsAll, data, slippage=0)
+    bought, sold = result.fills.query("asset == 'S3'").itertuples()
+    assert (sold.size, sold.price) == (-bought.size, data["S3"]["close"].iloc[-1])
+    assert result.positions["S3"].iloc[-1] == 0
+
+
+def test_a_strategy_cannot_buy_at_the_price_limit():
+    data = market(3, gap=0.0)
+    data["B"].iloc[1:, :4] *= 1.1
+    fills = btdqn.backtest(HoldsAll, data, price_limit=0.095).fills.groupby("asset")["time"].min()
+    assert fills.tolist() == data["A"].index[[1, 2, 1]].tolist()

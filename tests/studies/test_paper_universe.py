@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import backtrader as bt
+import ccxt
 import numpy as np
 import pandas as pd
 import pytest
@@ -177,3 +178,11 @@ def test_live_feeds_of_a_universe_give_each_its_own_bars_on_time(clock, mode):
         cerebro.run()
     for name, bars in MARKET.items():
         assert seen[name] == {close: time for time, close in bars["close"][TIMES[FIRST - 3] : TIMES[280]].items()}
+
+
+def test_the_given_client_is_used_also_beside_a_reading_option(agent, clock, tmp_path, monkeypatch):
+    monkeypatch.setenv("BTDQN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(ccxt, "binance", lambda *_: pytest.fail("a client of the real venue was made"))
+    with Binance() as exchange:
+        result = trade(agent, tmp_path / "run", FIRST + 3, exchange, SOURCES[2:], interval="1h", once=True)
+    assert exchange.asked and result.equity.index.tolist() == [TIMES[FIRST]]
