@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests" / "stored" / "0.1.0"
 SAMPLES = {
     version: json.loads((STORED.with_name(version) / "expected.json").read_text())
-    for version in ("0.1.0", "format-2", "format-3")
+    for version in ("0.1.0", "format-2", "format-3", "format-4")
 }
 EXPECTED = SAMPLES["0.1.0"]
 SECOND = STORED.with_name("31b4f98")
@@ -118,6 +118,13 @@ def test_a_stored_run_of_format_3_keeps_its_reasons():
     result = btdqn.load_run(folder := STORED.with_name("format-3") / "paper")
     assert result.trades["reasons"].tolist() == pd.read_csv(folder / "trades.csv")["reasons"].tolist() != []
     assert len(result.inputs) == 6
+
+
+def test_a_stored_run_of_format_4_keeps_the_cost_of_each_fill():
+    result = btdqn.load_run(STORED.with_name("format-4") / "paper")
+    slipped = result.fills["price"] - result.bars["BTC/USDT"]["open"][result.fills["time"]].to_numpy()
+    assert len(result.fills) == SAMPLES["format-4"]["paper"]["fills"]
+    assert result.fills["cost"].tolist() == pytest.approx(result.fills["fee"] + result.fills["size"] * slipped)
 
 
 def test_a_stored_cache_is_used(tmp_path, monkeypatch):

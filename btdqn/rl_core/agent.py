@@ -143,7 +143,7 @@ class Agent:
         """The same agent, for assets by these names."""
         return self if self.assets == tuple(names) else replace(self, assets=tuple(names))
 
-    @property
+    @cached_property
     def block(self) -> int:
         """Bars to evaluate at once."""
         return min(8192, 2**18 // len(self.assets))

@@ -26,6 +26,11 @@ def compiled(function: Function) -> Function:
     return jit(**OPTIONS)(function)
 
 
+def for_types_of(function: Any, *arguments: Any) -> Callable[..., Any]:
+    """A compiled function for calls with just these types, unchecked. Checking many takes longer than a step."""
+    return function.compile(tuple(map(numba.typeof, arguments)))
+
+
 def inlined(function: Function) -> Function:
     """Compile a function into its callers. Only such a function can return a tuple that holds a record."""
     return jit(inline="always", **OPTIONS)(function)

@@ -1,5 +1,6 @@
 """An agent and an account: `step(agent, prices, account, costs)`, and the same for one bar after another."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from btdqn.rl_core.attribution import Attribution, Reasons, attribution_of
 from btdqn.rl_core.execution.simulator import Rollout, Simulator
 from btdqn.rl_core.execution.step import in_sequence
 from btdqn.rl_core.execution.step import step as step_on_values
-from btdqn.rl_core.jit import compiled
+from btdqn.rl_core.jit import compiled, for_types_of
 from btdqn.rl_core.market.panel import Panel, Tape
 from btdqn.rl_core.portfolio.account import Account, count_bar, equity_of
 from btdqn.rl_core.portfolio.costs import Costs
@@ -30,6 +31,9 @@ class Trader:
         self.costs = costs
         self.account = account
         self.lookback = agent.lookback() + delay
+        self.prices: Any = None
+        self._step: Callable[..., tuple[bool, int]] | None = None  # compiled for the arrays of these prices
+        self._holding_before = 0
         self._delay = delay
         self._action = FALLBACK if agent.holds else GREEDY
         self._joint = agent.settings.head == "joint"
@@ -37,8 +41,13 @@ class Trader:
         self.target = self._scratch.target  # the units that the latest decision would hold
         self.q = self._scratch.q  # its value of each action, or of holding each asset
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_step": None}  # `optstrategy` pickles a strategy, and machine code cannot be
+
     def look(self, prices: Panel, first: int, stop: int, inputs: Any = None) -> None:
         """Read the inputs for the rows from `first` up to `stop`, unless another trader has read them."""
+        if prices is not self.prices:
+            self._step = None
         self.prices = prices
         self.rows = range(first, stop)
         self._forecast: Forecast | None = None
@@ -86,8 +95,9 @@ class Trader:
         self, action: int, forecast: Forecast, index: int, close: np.ndarray, equity: float, new_bar: bool
     ) -> bool:
         market = self.agent.rules, self.costs, self.prices.tape, self._row, close
-        choice = action, forecast, index, self._scratch
-        trades, self._holding_before = _settled_step(*market, self.account, *choice, equity, new_bar)
+        arguments = *market, self.account, action, forecast, index, self._scratch, float(equity), new_bar
+        self._step = self._step or for_types_of(_settled_step, *arguments)
+        trades, self._holding_before = self._step(*arguments)
         return trades
 
     @property

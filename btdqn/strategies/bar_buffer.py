@@ -50,7 +50,7 @@ class BarBuffer:
         self.count = row + 1  # of the bars so far
         self.loaded = len(prices)  # rows that can be read
         self.skipped: set[int] = set()  # the times since the latest bar that only some feeds had
-        self._first_volume = np.full(len(prices.names), np.inf)  # the bar, counted from 1, on which each showed one
+        self._first_volume = [np.inf] * len(prices.names)  # the bar, counted from 1, on which each showed one
 
     def advance(self) -> bool:
         """Whether a new finished bar has come."""
@@ -108,7 +108,7 @@ class PreloadedBuffer(BarBuffer):
         listing = present if universe else None
         super().__init__(Panel.of(names, calendar, bars, settings.columns, present=listing, eligible=eligible))
         traded = bars[:, VOLUME] > 0
-        self._first_volume = np.where(traded.any(axis=0), 1 + (~traded).cumprod(axis=0).sum(axis=0), np.inf)
+        self._first_volume = np.where(traded.any(axis=0), 1 + (~traded).cumprod(axis=0).sum(axis=0), np.inf).tolist()
         self._readers = readers
         self._clock = strategy.lines.datetime
 
@@ -135,6 +135,7 @@ class LiveBuffer(BarBuffer):
         names = [reader.name for reader in readers]
         super().__init__(Panel.of(names, np.zeros(size, np.int64), bars, settings.columns, present=present))
         self._readers = readers
+        self._replayed = any(reader.feed.replaying for reader in readers)
         self._keep = keep
         self._eligible = _eligible_field(settings)
         self._fresh: dict[int, Bar] = {}  # by asset: bars that are in no row yet
@@ -148,23 +149,25 @@ class LiveBuffer(BarBuffer):
             return False
         times = {bar.time for bar in fresh.values()}
         time = max(times)
-        absent = [asset for asset in range(len(self._readers)) if asset not in fresh]
-        if (absent or len(times) > 1) and not self.prices.universe:
-            self.skipped |= times
-            return False
-        coming = {asset: next_time(self._readers[asset].feed) for asset in absent}
-        if any(when and when < np.inf and self._readers[asset].time_of(when) == time for asset, when in coming.items()):
-            return False  # a feed that stamps the day differently is still to come
-        if self.count and time < self.now:
-            raise self._readers[min(fresh)].disordered()
+        coming: dict[int, float | None] = {}
+        if len(fresh) < len(self._readers) or len(times) > 1:
+            if not self.prices.universe:
+                self.skipped |= times
+                return False
+            absent = {asset: reader for asset, reader in enumerate(self._readers) if asset not in fresh}
+            coming = {asset: next_time(reader.feed) for asset, reader in absent.items()}
+            if any(when and when < np.inf and absent[asset].time_of(when) == time for asset, when in coming.items()):
+                return False  # a feed that stamps the day differently is still to come
         # A live feed's bar may come a moment after the others', when the decision on it has been made.
-        late = self.count > 0 and time == self.now
+        late = self.count > 0 and time <= self.now
+        if late and time < self.now:
+            raise self._readers[min(fresh)].disordered()
         if not late:
             self._add_row(time, coming)
         for asset, bar in fresh.items():
             self._write(asset, bar.values)
         self.close = self.prices.bars[self.row, CLOSE]
-        if any(self._readers[asset].feed.replaying for asset in fresh):  # whose next bar has begun
+        if self._replayed:  # whose next bar has begun
             self.close = np.array([reader.lines[CLOSE][0] for reader in self._readers])
         fresh.clear()
         self.skipped.clear()
@@ -181,7 +184,8 @@ class LiveBuffer(BarBuffer):
         self.count += 1
         self.loaded = row + 1
         tape.times[row] = time
-        tape.months[row] = months_of(time)
+        if self.prices.universe:  # only equal weights read the month, which is slow to work out
+            tape.months[row] = months_of(time)
         for asset, when in coming.items():
             tape.bars[row, :, asset] = tape.bars[row - 1, :, asset]
             tape.bars[row, :CLOSE, asset] = tape.bars[row, CLOSE, asset]
@@ -194,16 +198,15 @@ class LiveBuffer(BarBuffer):
     def _write(self, asset: int, values: list[float]) -> None:
         tape = self.prices.tape
         row = self.row
-        own = tape.bars[: row + 1, :, asset]
-        own[row] = values[: own.shape[1]]
+        tape.bars[row, :, asset] = values[: tape.bars.shape[1]]
         if not (min(values[:VOLUME]) > 0 and sum(values) < np.inf and values[LOW] <= values[CLOSE] <= values[HIGH]):
-            self._readers[asset].check(tape.times, own)
+            self._readers[asset].check(tape.times, tape.bars[: row + 1, :, asset])
         if row and tape.listing[row - 1, asset] == UNLISTED:  # as on any calendar, it stood at its first close
-            own[:row] = own[row]
-            own[:row, :CLOSE] = values[CLOSE]
-            own[:row, VOLUME] = 0.0
-        if values[VOLUME] > 0:
-            self._first_volume[asset] = min(self._first_volume[asset], self.count)
+            tape.bars[:row, :, asset] = tape.bars[row, :, asset]
+            tape.bars[:row, :CLOSE, asset] = values[CLOSE]
+            tape.bars[:row, VOLUME, asset] = 0.0
+        if values[VOLUME] > 0 and self.count < self._first_volume[asset]:
+            self._first_volume[asset] = self.count
         tape.listing[row, asset] = LISTED
         tape.tradable[row, asset] = self.had_trades(asset, values[VOLUME])
         if self._eligible:

@@ -36,9 +36,9 @@ def backtest(
 ) -> Result:
     """Run an agent, a `{start: agent}` schedule, or any Backtrader strategy with its `params`, through Backtrader.
 
-    The other keywords are the cost settings and the fields of `BacktestOptions`. A strategy also takes
-    `eligible`. `baselines` are Backtrader strategies to set beside it.
-    `thorough` adds other fees and, for agents, simple rules and a bar of delay.
+    The other keywords are the cost settings and the fields of `BacktestOptions`. A strategy also takes `eligible`.
+    `baselines` are Backtrader strategies to set beside it. `thorough` adds other fees and, for agents, simple rules
+    and a bar of delay.
     """
     others = baselines_of(baselines)
     if is_strategy(agent):

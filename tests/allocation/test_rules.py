@@ -289,7 +289,7 @@ def test_the_observer_shows_a_lone_asset():
 
 
 @pytest.mark.parametrize(
-    "start", ["2015-10-01", "2015-10-02", "2015-10-03", "2015-10-05"], ids="Thu Fri Sat Mon".split()
+    "start", ["2015-10-01", "2015-10-02", "2015-10-03", "2015-10-05"], ids=["Thu", "Fri", "Sat", "Mon"]
 )
 def test_a_holder_of_stocks_and_a_coin_is_invested_whichever_day_it_starts(start):
     data = market(4) | {"coin": gappy(7, 560, "D")}

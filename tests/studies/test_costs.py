@@ -1,6 +1,5 @@
 """Sizing, fills, the fee curve and the audit all go by one model of the costs, which knows no later bar."""
 
-import numpy as np
 import pandas as pd
 import pytest
 

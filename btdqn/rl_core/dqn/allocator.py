@@ -58,7 +58,7 @@ class Allocator:
         values[scored] = self.shrinkage * advantages
         # A window measures an asset's variance roughly, so half the weight goes to the usual one, which is a floor too.
         variance = (np.where(scored, inputs.variance[bars], unit**2) + unit**2) / 2
-        return Forecast(
+        return Forecast.of(
             LASTING * unit * centred_among(values, scored), RISK_AVERSION * variance / (1 - self.settings.discount)
         )
 

@@ -89,16 +89,16 @@ class Policy:
 
     @cached_property
     def _folded(self) -> FoldedEnsemble | None:
-        return FoldedEnsemble.of(self.network, self.settings, self._blend[0])
+        if self.settings.head == "joint":
+            return None
+        return FoldedEnsemble.of(self.network, self.settings, *self._blend)
 
     def values(self, inputs: Inputs, rows: np.ndarray, out_of_fold: np.ndarray | None = None) -> np.ndarray:
         """For the cost head, the blended values (rows, exposure); for the joint head, (rows, members, width)."""
         if self.settings.head == "joint":
             return self._in_blocks(inputs, rows, lambda block, _: block).transpose(2, 0, 1)
         weights, bias = self._blend
-        if out_of_fold is None and len(rows) == 1 and self._folded:
-            values = self._folded.values(inputs.at(rows), inputs.volatility[rows[0]])
-        elif out_of_fold is None:
+        if out_of_fold is None:
             values = self._in_blocks(inputs, rows, lambda block, _: weights @ block.transpose(1, 0, 2))
         else:
             values = np.array(self.blend.weights) @ self.model_values(inputs, rows, out_of_fold).transpose(2, 0, 1)
@@ -107,6 +107,8 @@ class Policy:
 
     def forecast(self, inputs: Inputs, rows: np.ndarray) -> Forecast:
         """The joint head's values are no forecast for the sizing, which is given its action: see `joint_q`."""
+        if len(inputs.volatility) == 1 and self._folded:
+            return Forecast.of(self._folded.values(inputs))
         return Forecast.of(self.values(inputs, rows))
 
     @torch.inference_mode()

@@ -34,6 +34,39 @@ def convolve(series: np.ndarray, kernels: np.ndarray) -> np.ndarray:
     return out
 
 
+@jit()
+def _logs(prices: np.ndarray) -> np.ndarray:
+    """This and the next two are compiled for live feeds: on one bar, NumPy's calls take longer than their work."""
+    logs = np.empty(prices.shape)
+    for row in range(len(prices)):
+        for asset in range(prices.shape[1]):
+            logs[row, asset] = np.log(prices[row, asset])
+    return logs
+
+
+@jit()
+def _returns_and_volatility(logs: np.ndarray, kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    returns = np.empty((len(logs) - 1, logs.shape[1]))
+    squares = np.empty_like(returns)
+    for cell in range(returns.size):
+        change = logs.flat[cell + logs.shape[1]] - logs.flat[cell]
+        returns.flat[cell] = change
+        squares.flat[cell] = change * change
+    volatility = convolve(squares, kernel)
+    for cell in range(volatility.size):
+        volatility.flat[cell] = np.sqrt(volatility.flat[cell] + CALM**2)
+    return returns, volatility
+
+
+@jit()
+def standardised(series: np.ndarray, kernels: np.ndarray, volatility: np.ndarray) -> np.ndarray:
+    """`convolve`, in units of the volatility and cut off at `CLIP`."""
+    values = convolve(series, kernels)
+    for row, asset, kernel in np.ndindex(values.shape):
+        values[row, asset, kernel] = min(max(values[row, asset, kernel] / volatility[row, asset, 0], -CLIP), CLIP)
+    return values
+
+
 @cache
 def fading(window: int, *keeps: float, norm: int = 1) -> np.ndarray:
     """Exponential kernels, cut off at the window. They sum to one, or with `norm=2` their squares do."""
@@ -50,12 +83,13 @@ class View:
     """Prices as features read them. A feature has a row for each bar from `window` on."""
 
     def __init__(self, prices: Panel, window: int, hedge: float | None) -> None:
-        self.prices, self.window, self.bars = prices, window, prices.bars
-        self.logs = np.log(prices.close)
+        self.prices = prices
+        self.window = window
+        self.bars = prices.bars
+        self.logs = _logs(prices.close)
         # What is traded: each asset, or a pair's spread per unit of gross exposure.
         self.traded = self.logs if hedge is None else self.logs @ np.array([[1.0], [-hedge]]) / (1 + hedge)
-        self.returns = self.traded[1:] - self.traded[:-1]
-        self.volatility = np.sqrt(self.average(self.returns * self.returns, 1.0) + CALM**2)
+        self.returns, self.volatility = _returns_and_volatility(self.traded, fading(window, 1.0))
 
     def average(self, series: np.ndarray, *keeps: float) -> np.ndarray:
         """Exponential averages of a series that starts at the second bar."""
@@ -73,7 +107,7 @@ KEEPS = tuple(0.5 ** (1 / bars) for bars in HALF_LIVES)
 
 
 def trend(view: View) -> np.ndarray:
-    return bounded(convolve(view.returns, fading(view.window, *KEEPS, norm=2)) / view.volatility)
+    return standardised(view.returns, fading(view.window, *KEEPS, norm=2), view.volatility)
 
 
 def volatility(view: View) -> np.ndarray:
@@ -100,7 +134,7 @@ def rsi(view: View, period: int = 14) -> np.ndarray:
 def macd(view: View, fast: int = 12, slow: int = 26, signal: int = 9) -> np.ndarray:
     """MACD of the log price and its histogram against the signal line, in units of volatility."""
     kernels = _macd_kernels(view.window, fast, slow, signal)
-    return bounded(convolve(np.ascontiguousarray(view.traded[1:]), kernels) / view.volatility)
+    return standardised(np.ascontiguousarray(view.traded[1:]), kernels, view.volatility)
 
 
 @cache
@@ -132,7 +166,7 @@ RECENT = (0.0, span(5), span(20))  # the latest bar, and about a week and a mont
 
 
 def returns(view: View) -> np.ndarray:
-    return bounded(convolve(view.returns, np.eye(3, view.window)[:, ::-1].copy()) / view.volatility)
+    return standardised(view.returns, np.eye(3, view.window)[:, ::-1].copy(), view.volatility)
 
 
 def candle(view: View) -> np.ndarray:
@@ -261,7 +295,6 @@ def feature_name(name: str, periods: tuple[int, ...]) -> str:
     return f"{name}({','.join(map(str, periods))})" if periods else name
 
 
-@cache
 def feature_named(text: str) -> Feature:
     name, periods = parse_feature(text)
     feature = FEATURES[name]
@@ -269,7 +302,12 @@ def feature_named(text: str) -> Feature:
 
 
 def chosen(settings: Settings) -> dict[str, Feature]:
-    features = {name: feature_named(name) for name in settings.features or ()}
-    for index, name in enumerate(settings.columns, len(FIELDS)):
+    return _chosen(settings.features or (), settings.columns)
+
+
+@cache
+def _chosen(names: tuple[str, ...], columns: tuple[str, ...]) -> dict[str, Feature]:
+    features = {name: feature_named(name) for name in names}
+    for index, name in enumerate(columns, len(FIELDS)):
         features[f"column {name}"] = Feature(column(index), raw=True)
     return features

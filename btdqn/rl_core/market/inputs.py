@@ -1,6 +1,7 @@
 """From prices to a network's inputs."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -30,10 +31,10 @@ class Inputs:
     """The features of some prices. Groups are the assets, except that the legs of a `spread` are one group."""
 
     def __init__(self, prices: Panel, settings: Settings, fit: Preprocessing, spread: bool) -> None:
-        view = View(prices, int(settings.window or 1), fit.hedge if spread else None)
-        self.history, self.first = int(settings.history or 1), lookback(settings)  # the market's row of our row 0
+        view = View(prices, settings.window or 1, fit.hedge if spread else None)
+        self.history = settings.history or 1
+        self.first = view.window + self.history - 1  # the market's row of our row 0
         self.volatility = view.volatility[self.history - 1 :, :, 0]  # (bars - first, groups)
-        self.mean_volatility = self.volatility.mean(axis=1) if self.volatility.shape[1] > 1 else self.volatility[:, 0]
         parts: list[np.ndarray] = []
         anchors: list[np.ndarray] = []
         widths: list[np.ndarray] = []
@@ -50,6 +51,10 @@ class Inputs:
                 widths.append(np.broadcast_to(view.volatility * self.history**0.5 if price else 1.0, values.shape))
         self.channels = _joined(parts, spread)  # (bars - window, groups, channels)
         self.relative = (_joined(anchors, spread), _joined(widths, spread)) if anchors else None
+
+    @cached_property
+    def mean_volatility(self) -> np.ndarray:
+        return self.volatility.mean(axis=1)
 
     def at(self, rows: np.ndarray) -> np.ndarray:
         """(groups, history, channels, rows), where row 0 is the first bar after the warm-up."""

@@ -25,7 +25,7 @@ class Tape(NamedTuple):
     tradable: np.ndarray
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Panel:
     """A bar that an asset lacks repeats its last close with no volume; before its first bar, that bar's close."""
 

@@ -90,8 +90,10 @@ class Forecast(NamedTuple):
     risk: np.ndarray  # of each asset: the weight of its squared distance from an equal part
 
     @classmethod
-    def of(cls, values: np.ndarray) -> Self:
-        return cls(np.ascontiguousarray(values, float), np.empty((len(values), 0)))
+    def of(cls, values: np.ndarray, risk: np.ndarray | None = None) -> Self:
+        """Always of the same types, for which the step is compiled."""
+        risk = np.empty((len(values), 0)) if risk is None else np.ascontiguousarray(risk, float)
+        return cls(np.ascontiguousarray(values, float), risk)
 
 
 class Scratch(NamedTuple):
