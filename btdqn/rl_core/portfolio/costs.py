@@ -1,4 +1,4 @@
-"""The cost model: what an order pays, and where it cannot fill. Nothing else works out a cost.
+"""The cost model: what an order pays, and where it cannot fill.
 
 The simulator, the sizing, the benchmark and Backtrader's broker all ask these functions. A `row` is the bar of the
 decision, and they know nothing of later bars but the open at which the order fills.

@@ -142,7 +142,7 @@ def volatility_scale(limits: Limits, tape: Tape, row: int, weights: np.ndarray) 
 def limit_weights(
     limits: Limits, sequence: np.ndarray, headroom: float, held: np.ndarray, status: np.ndarray, wanted: np.ndarray
 ) -> None:
-    """The last word on the weights of every action: cut the wanted ones to what the limits allow."""
+    """Cut the wanted weights of any action to what the limits allow. Cash and lots may still make them smaller."""
     cap = limits.max_weight * (1 - headroom) if limits.max_weight < 1 else 1.0
     places = limits.max_holdings or len(held)
     for weight in held:

@@ -1,4 +1,4 @@
-"""The broker of a paper run. Another one is a class with the same `execute`, which `paper` would be given."""
+"""The broker of a paper run. Another one is a class with the same `execute`."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from btdqn.errors import SettingsError, flag
 from btdqn.rl_core.defaults import with_network
 from btdqn.rl_core.portfolio.tasks import SHAPE_OF_BARS, task_of
-from btdqn.settings import Settings, read_toml, setting_name, suggestion
+from btdqn.settings import COSTS, Settings, read_toml, setting_name, suggestion
 from btdqn.settings.values import checked
 
 
@@ -23,7 +23,7 @@ Space = dict[str, list[Any] | Range]
 
 DECLARED = {declared.name: declared for declared in fields(Settings)}
 UNSEARCHABLE = {
-    **dict.fromkeys(("fee", "slippage", "interest", "cash", "lot"), "the broker sets it, and the kindest would win"),
+    **dict.fromkeys(COSTS, "the broker sets it, and the kindest would win"),
     "price_limit": "the exchange sets it",
     "risk_free": "it sets the score, and the lowest would win",
     "seed": "the luckiest would win",
