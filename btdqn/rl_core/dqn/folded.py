@@ -78,13 +78,14 @@ def _values(
     """`inputs` are (history, groups, channels), and `volatility` (1, groups)."""
     history, groups, channels = inputs.shape
     count = history * channels
-    terms = np.ones(head.shape[2])
+    terms = np.ones(head.shape[2])  # the codes, then the inputs, and a 1 for the bias
+    first_input = len(terms) - 1 - count * groups
     for member, group in np.ndindex(len(selected), groups):
         code = np.empty(count)
         for index in range(count):
             value = inputs[index // channels, group, index % channels]
             code[index] = value * selected[member, index]
-            terms[(index - count) * groups + group - 1] = value
+            terms[first_input + index * groups + group] = value
         for layer, width in enumerate(widths):
             code = _layer(layers[layer, member], width, activation, code)
         for index in range(len(code)):

@@ -33,7 +33,7 @@ class Inputs:
     def __init__(self, prices: Panel, settings: Settings, fit: Preprocessing, spread: bool) -> None:
         view = View(prices, settings.window or 1, fit.hedge if spread else None)
         self.history = settings.history or 1
-        self.first = view.window + self.history - 1  # the market's row of our row 0
+        self.first = lookback(settings)  # the market's row of our row 0
         self.volatility = view.volatility[self.history - 1 :, :, 0]  # (bars - first, groups)
         parts: list[np.ndarray] = []
         anchors: list[np.ndarray] = []
